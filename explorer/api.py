@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from explorer import driver, intake, repair
-from explorer.driver import blame, sizes
+from explorer.driver import blame, repeats, sizes
 from explorer.driver.guess import Proposal
 from explorer.intake import Script, names
 from explorer.intake.places import Places
@@ -19,7 +19,8 @@ from explorer.report import DriverChoice, Report
 from explorer.rules import diagnose
 from explorer.rules.base import listed
 from explorer.runner import Rerun, Runner, Watch, gpu
-from explorer.runner.job import DeviceChoice
+from explorer.runner.job import BLOCKED, STAND_IN, DeviceChoice
+from explorer.runner.once import Once
 from explorer.trace import Error, Trace
 from explorer.view.viewer import opening_boxes
 
@@ -34,7 +35,7 @@ def check_file(
     *,
     choice: DriverChoice | None = None,
 ) -> Report:
-    check = _Check(runner, device, watch or Watch(), choice or DriverChoice())
+    check = _Check(Once(runner), device, watch or Watch(), choice or DriverChoice())
     return check.run(name, lambda: intake.from_file(name))
 
 
@@ -47,19 +48,26 @@ def check_text(
     *,
     choice: DriverChoice | None = None,
     path: Path | None = None,
+    guarded: bool = False,
 ) -> Report:
     """`before_reruns` gets the report as soon as it lacks only its fixes.
 
     `choice` settles parts of the driver, and is ignored for a script that needs none. With
-    `path` the text runs as if it were that file; without, in an empty folder.
+    `path` the text runs as if it were that file; without, in an empty folder. A check that the
+    user did not ask for should be `guarded`, so that even its first run touches nothing of theirs.
     """
-    check = _Check(runner, device, watch or Watch(), choice or DriverChoice(), before_reruns)
+    once = Once(runner, STAND_IN if guarded else None)
+    check = _Check(once, device, watch or Watch(), choice or DriverChoice(), before_reruns)
     name = f"{path.stem}.py" if path else "script.py"
     return check.run(name, lambda: intake.from_text(text, name, path))
 
 
-def check_script(script: Script, runner: Runner, device: DeviceChoice, watch: Watch) -> Report:
-    return _Check(runner, device, watch, DriverChoice()).run(script.name, lambda: script)
+def check_edited(
+    script: Script, trial: Rerun, runner: Runner, device: DeviceChoice, watch: Watch
+) -> Report:
+    """Check a script that we have edited. Even its first run is a `trial`, and so guarded."""
+    check = _Check(Once(runner, trial), device, watch, DriverChoice())
+    return check.run(script.name, lambda: script)
 
 
 def report_without_reruns(file: str, trace: Trace) -> Report:
@@ -92,7 +100,7 @@ def to_dict(report: Report) -> dict[str, Any]:
 
 @dataclass
 class _Check:
-    runner: Runner
+    runner: Once
     device: DeviceChoice
     watch: Watch
     choice: DriverChoice
@@ -107,25 +115,30 @@ class _Check:
             return for_user(report, refusal.script) if refusal.script else report
         trace = self.runner.run(script, self.device, self.watch)
         if (complete := names.after_name_error(script, trace)) is not None:
-            script, trace = complete, self.runner.run(complete, self.device, self.watch)
+            again = self.runner.run(complete, self.device, self.watch)
+            script, trace = repeats.with_names(script, trace, complete, again)
         if driver.may_need_one(script, trace):
-            driven = self._driven(names.supplied(script, everywhere=True))
+            driven = self._driven(names.supplied(script, everywhere=True), trace)
             if driven is not None:
                 return driven
         elif guessed := sizes.lacking(script, trace):
-            driven = self._driven(names.with_guesses(names.supplied(script, True), guessed))
+            sized = names.with_guesses(names.supplied(script, everywhere=True), guessed)
+            driven = self._driven(sized, trace)
             if driven is not None and blame.fits(driven):
                 return driven
         return for_user(self._diagnosed(script, trace), script)
 
-    def _driven(self, script: Script) -> Report | None:
-        """The report of a run under a driver, or None if there is nothing to drive."""
+    def _driven(self, script: Script, alone: Trace) -> Report | None:
+        """The report of a run under a driver, or None if the run `alone` is all there is."""
         if objection := driver.objection(self.choice):
             return _not_run(script, Error("DriverChoice", objection))
         answer = driver.find(script, self.runner, self.watch, self.choice)
         if isinstance(answer, Error):
-            is_wanted = answer.type == "Stopped" or "def forward" in script.text
-            return _not_run(script, answer) if is_wanted else None
+            if answer.type == "Stopped" or "def forward" in script.text:
+                return _not_run(script, answer)
+            if alone.status == "finished":
+                alone.remarks.append(answer.message)
+            return None
         if self.choice.target and answer.targets and not answer.proposals:
             message = f"There is no `{self.choice.target}`, only {listed(answer.targets, 9)}."
             return _not_run(script, Error("DriverChoice", message))
@@ -146,7 +159,12 @@ class _Check:
     def _under(self, script: Script, proposal: Proposal) -> Report:
         written, driven = proposal.driver, script.with_driver(proposal.driver.code)
         written.script = driven.text
-        report = self._diagnosed(driven, self.runner.run(driven, self.device, self.watch), proposal)
+        trace = self.runner.run(driven, self.device, self.watch)
+        if trace.error is not None and trace.error.type == BLOCKED:
+            trace.error = repeats.blocked(trace.error, "The run under a driver", driver.ADVICE)
+            if not trace.progress.passes:
+                written.question = trace.error.message
+        report = self._diagnosed(driven, trace, proposal)
         if blame.stands(report, proposal):
             written.question = None
             return blame.with_driver(for_user(report, driven), written)

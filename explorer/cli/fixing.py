@@ -6,8 +6,6 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
-
 from explorer import api, intake, text
 from explorer.cli import rewriting
 from explorer.intake import Script
@@ -15,7 +13,6 @@ from explorer.repair import ITERATIONS_PAST_FAULT
 from explorer.report import Edit, Finding, Fix, Report
 from explorer.runner import Rerun, Runner, Watch
 from explorer.runner.job import DeviceChoice
-from explorer.trace import Trace
 
 MAX_FIXES = 10
 CHAIN_SECONDS = 8  # longer than the rerun that revealed the next fault
@@ -48,26 +45,6 @@ class Result:
         return "\n".join(text.paint(line, style, colour) for line, style in self.lines)
 
 
-class _Edited(Runner):
-    """Runs a script as if its modules had been edited. Every run is a guarded rerun."""
-
-    def __init__(self, runner: Runner, edits: dict[str, str], through_iteration: int) -> None:
-        self.limits = runner.limits
-        self._runner, self._edits = runner, edits
-        self._first = Rerun({}, through_iteration, CHAIN_SECONDS)
-
-    def run(
-        self,
-        script: Script,
-        device: DeviceChoice = None,
-        watch: Watch | None = None,
-        rerun: Rerun | None = None,
-    ) -> Trace:
-        rerun = rerun or self._first
-        rerun = msgspec.structs.replace(rerun, edits=self._edits | rerun.edits)
-        return self._runner.run(script, device, watch, rerun)
-
-
 class Fixer:
     """Make it before the script is read, so that it can tell whether a file has changed since."""
 
@@ -91,12 +68,12 @@ class Fixer:
             through = max([through, *(failure.iteration for failure in report.trace.failures)])
             watch.stage = "Looking for the next fault"
             others = {file: new for file, new in plan.edits.items() if file != self._file}
-            edited = _Edited(runner, others, through + ITERATIONS_PAST_FAULT)
+            trial = Rerun(others, through + ITERATIONS_PAST_FAULT, CHAIN_SECONDS)
             try:
                 script = self._edited_script(plan)
             except intake.RefusedError as refusal:
                 return self._cut(plan, verified, f"{self._file} cannot be rerun: {refusal}")
-            report = api.check_script(script, edited, device, watch)
+            report = api.check_edited(script, trial, runner, device, watch)
         if watch.stop.is_set():
             return self._cut(plan, 0, "You stopped the check.")
         return self._cut(plan, verified, _obstacle(report, plan.steps[verified:]))

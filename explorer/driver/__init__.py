@@ -13,6 +13,7 @@ from dataclasses import replace
 
 import msgspec
 
+from explorer.driver import repeats
 from explorer.driver.guess import ANSWER_MARK, Answer, Request
 from explorer.intake import Script
 from explorer.intake.scanner import parse
@@ -22,6 +23,7 @@ from explorer.runner.job import BLOCKED
 from explorer.trace import Error, Trace
 
 SEARCH_SECONDS = 12.0
+ADVICE = "Add lines that train the model, and they will run for real."
 OVERRUN_SECONDS = 20.0  # for the script itself, and for a last trial that is slow to end
 DTYPES = (
     "float32",
@@ -71,7 +73,7 @@ def find(script: Script, runner: Runner, watch: Watch, choice: DriverChoice) -> 
     request = msgspec.json.encode(Request(script.text, choice, seconds))
     text = f"__import__('explorer.driver.child').driver.child.main(globals(), {request!r})\n"
     watch.stage = "Writing a driver"
-    limited = Watch(stop=_Deadline(watch.stop, seconds + OVERRUN_SECONDS))
+    limited = Watch(stop=_Deadline(watch.stop, seconds + OVERRUN_SECONDS), created=watch.created)
     trace = runner.run(replace(script, text=text), "cpu", limited, Rerun({}, 10**9))
     if found := re.search(f"{ANSWER_MARK}([0-9a-f]+)", trace.output):
         return _answer(found[1])
@@ -82,7 +84,11 @@ def find(script: Script, runner: Runner, watch: Watch, choice: DriverChoice) -> 
         error = Error("TimeLimit", "the trial runs took too long")
     if error.type == "Stopped":
         return Error(error.type, error.message)
-    why = f"the script {error.message}" if error.type == BLOCKED else error.message.rstrip(".")
+    if error.type == BLOCKED:
+        return Error("NoDriver", repeats.blocked(error, "The search for a driver", ADVICE).message)
+    why = error.message.rstrip(".")
+    if trace.status == "raised":
+        why = f"on a second run, the script stopped with {error.type}: {why}"
     return _no_driver(why)
 
 

@@ -25,6 +25,7 @@ from explorer.source import Source
 
 MAX_MODELS = 3
 _FINISHING_SECONDS = 5
+_IS_LOSS = re.compile(r"(?i)loss|criterion|cost|objective|penalty|regulari|forward")
 _NO_TENSOR = re.compile(
     r"'Tensor' object (has no attribute|is not (callable|a mapping))|invalid data type 'str'"
     r"|(must be|expected) (a )?(str|mapping)\b.*Tensor"
@@ -58,18 +59,23 @@ def _answer(request: Request, scope: dict[str, Any]) -> Answer:
         bench.reset()
         bench.deadline = time.monotonic() + share * max(end - time.monotonic(), 1)
         proposal = _propose(Subject(target, source, own), bench, choice)
-        proposal.driver.targets = answer.targets
-        answer.proposals.append(proposal)
+        if proposal is not None:
+            proposal.driver.targets = answer.targets
+            answer.proposals.append(proposal)
     return answer
 
 
-def _propose(subject: Subject, bench: Bench, choice: DriverChoice) -> Proposal:
+def _propose(subject: Subject, bench: Bench, choice: DriverChoice) -> Proposal | None:
+    """None for a function that turns out to be no model, unless the user has chosen it."""
     feeds = {each.name: _feed(each) for each in choice.inputs}
     search, writer = Search(subject, bench, choice.arguments, feeds), Writer(subject)
     guess, attempt = search.run()
     outputs = attempt.outputs
     bench.deadline = time.monotonic() + _FINISHING_SECONDS
     with contextlib.suppress(OutOfTime):
+        is_in_doubt = subject.target.kind == "function" and not choice.target
+        if is_in_doubt and _is_helper(search, subject, guess, attempt):
+            return None
         if attempt.built and search.attempt(replace(guess, inputs=None)).built:
             search.inspect(guess)
         if not attempt.error:
@@ -95,6 +101,18 @@ def _propose(subject: Subject, bench: Bench, choice: DriverChoice) -> Proposal:
         driver.question = f"`{driver.target}` takes nothing named `{unknown[0]}`. What was meant?"
     guessed = driver.arguments.keys() - subject.first_values().keys()
     return Proposal(driver, subject.target.kind, attempt.line, attempt.clash and not guessed)
+
+
+def _is_helper(search: Search, subject: Subject, guess: Guess, attempt: Attempt) -> bool:
+    """A metric, a mask or a batch has no gradient, and wants none. A loss without one is cut."""
+    if attempt.error:
+        return attempt.error == "NoOutput"
+    if _IS_LOSS.search(subject.target.name):
+        return False
+    search.calling.with_grad = True
+    tracked = search.attempt(guess, grad=True)
+    search.calling.with_grad = False
+    return not tracked.error and not any(output.requires_grad for output in tracked.outputs)
 
 
 def _feed(given: Input) -> Feed:

@@ -13,6 +13,10 @@ from explorer.driver.arguments import parameters_of, resembles
 from explorer.driver.usage import usage_of
 from explorer.source import Source, walk
 
+_HOUSEKEEPING = re.compile(
+    r"\b(open|save\w*|load|dump|write|manual_seed)\(|\b(os|shutil|subprocess|plt)\."
+)
+
 
 @dataclass(frozen=True)
 class Target:
@@ -54,10 +58,14 @@ def targets_in(source: Source, scope: Mapping[str, Any]) -> list[Target]:
             continue
         if "nn.Sequential(" in code or any(f"return {cls}(" in code for cls in classes):
             found.append(Target(name, "factory", scope[name], is_root))
-        elif re.search(r"\b(torch|F)\.", code) and parameters_of(scope[name]):
+        elif _computes(code) and parameters_of(scope[name]):
             is_called = any(each.id == name for each in walk(source.tree, ast.Name))
             found.append(Target(name, "function", scope[name], is_root and not is_called))
     return sorted(found, key=lambda target: not target.is_root)
+
+
+def _computes(code: str) -> bool:
+    return bool(re.search(r"\b(torch|F)\.", code)) and not _HOUSEKEEPING.search(code)
 
 
 def _has_forward(cls: Any) -> bool:

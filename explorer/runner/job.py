@@ -59,13 +59,17 @@ class Caps(Struct, frozen=True):
 
 
 class Rerun(Struct, frozen=True):
-    """Marks a trial of a fix, which must leave the user's files and network alone."""
+    """Marks a run that is not the user's own, and must leave their files and network alone."""
 
     edits: dict[str, str]  # file name in the report -> its new text
     through_iteration: int  # it may end after this one,
     min_seconds: float = 4  # but a short script runs to its end
     copy_saved: bool = False  # shows what a script with an in-place fault was meant to compute
     hide_gpu: bool = False  # CUDA is simulated, even if there is a GPU
+    stands_in: bool = False  # it is no trial: it is limited, followed and reported as a first run
+
+
+STAND_IN = Rerun({}, through_iteration=-1, min_seconds=1e18, stands_in=True)  # only `steps` ends it
 
 
 class Job(Struct):

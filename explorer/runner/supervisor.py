@@ -67,10 +67,12 @@ class Runner:
         rerun: Rerun | None = None,
     ) -> Trace:
         watch = watch or Watch()
-        limits = self._rerun_limits(watch) if rerun else self.limits
+        is_trial = rerun is not None and not rerun.stands_in
+        limits = self._rerun_limits(watch) if is_trial else self.limits
         job = Job(script.name, script.text, "", "", device, rerun, steps=limits.steps)
         job.arguments = tuple(quote(os.fsencode(argument)) for argument in self.arguments)
         if self.confined:
+            job.rerun = rerun if is_trial else None  # a confined run needs no guard
             return confinement.run(self._launcher, script, job, watch, limits)
         with tempfile.TemporaryDirectory(prefix="explorer-", ignore_cleanup_errors=True) as name:
             folder = Path(name).resolve()
@@ -88,13 +90,15 @@ class Runner:
             except launch.LaunchError as error:
                 return Trace(status="refused", error=Error("LaunchError", str(error)))
             started, watch.iteration, watch.nodes = time.monotonic(), 0, 0
-            if rerun is None:
+            if not is_trial:
                 watch.stage = "Running"
-            output = Output(child.output, (lambda _: None) if rerun else watch.on_output)
+            output = Output(child.output, (lambda _: None) if is_trial else watch.on_output)
             limit, code = enforce(child, output, folder, watch, limits)
             trace = self._result(folder, job, limit, code)
+            if not is_trial:
+                watch.seconds = time.monotonic() - started
             if rerun is None:
-                watch.seconds, watch.created = time.monotonic() - started, _created(folder)
+                watch.created = _created(folder)
         trace.output = output.text()
         trace.sources.setdefault(script.name, script.text)
         return trace
@@ -123,6 +127,9 @@ class Runner:
         elif trace.error is not None and trace.error.type == "Stopped":
             why = limit or Error("Stopped", "Another program ended the run.")
             trace.error = msgspec.structs.replace(trace.error, type=why.type, message=why.message)
+        elif job.rerun and job.rerun.stands_in and trace.error and trace.error.type == files.ENOUGH:
+            message = f"The run was ended after step {job.steps:,}."
+            trace.error = Error(files.STEP_LIMIT, message, trace.error.file, trace.error.line)
         elif job.rerun and trace.error is not None and "Permission denied" in trace.error.message:
             # The kernel refused a native library's write. What ran before it can still be judged.
             trace.status, trace.error = "stopped", Error(files.BLOCKED, "writes outside Python")

@@ -183,11 +183,12 @@ def test_the_driver_follows_the_device_switch(check):
     assert report.trace.used_cuda
 
 
-def test_trials_leave_the_users_files_alone(check, tmp_path):
+def test_a_driver_and_its_trials_leave_the_users_files_alone(check, tmp_path):
     log = tmp_path / "log"
     body = f"with open({str(log)!r}, 'a') as file: file.write('x'); return self.a(x)"
-    check(module("", "self.a = nn.Linear(3, 3)", "x", body))
-    assert log.read_text() == "xxx"  # the driver's three steps
+    report = check(module("", "self.a = nn.Linear(3, 3)", "x", body))
+    assert report.trace.progress.passes == 3
+    assert not log.exists()
 
 
 def test_stop_ends_the_trials(runner):

@@ -1,0 +1,35 @@
+"""Only the user's own run may touch their files, network or programs, and it happens once."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from explorer.intake import Script
+from explorer.runner.job import STAND_IN, DeviceChoice, Rerun, Watch
+from explorer.runner.supervisor import Runner
+from explorer.trace import Trace
+
+
+class Once(Runner):
+    """The only runner that a check has. It guards every run after the first, whoever asks.
+
+    With `guarded` it guards the first too: that is how each run that is no trial is then made,
+    and its edits lie under those of every trial.
+    """
+
+    def __init__(self, runner: Runner, guarded: Rerun | None = None) -> None:
+        self.limits = runner.limits
+        self._runner, self._guarded = runner, guarded
+
+    def run(
+        self,
+        script: Script,
+        device: DeviceChoice = None,
+        watch: Watch | None = None,
+        rerun: Rerun | None = None,
+    ) -> Trace:
+        guarded, self._guarded = self._guarded, self._guarded or STAND_IN
+        if guarded is not None:
+            rerun = rerun or guarded
+            rerun = replace(rerun, edits=guarded.edits | rerun.edits)
+        return self._runner.run(script, device, watch, rerun)
