@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import random
+import sys
+import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
@@ -17,7 +20,27 @@ SEED = 0
 
 
 def has_gpu() -> bool:
-    return torch.cuda.is_available()
+    """Asking initialises the CUDA driver, after which the script's forks could not use it.
+
+    So a fork of our own asks. NVML would be quicker, but it counts a GPU whose driver is too old
+    for torch, and for a MIG device torch falls back from it to the driver.
+    """
+    if not torch.cuda._is_compiled() or os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        return False
+    if sys.platform == "win32":
+        return torch.cuda.is_available()
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of a fork beside a library's threads
+            pid = os.fork()
+    except OSError:
+        return torch.cuda.device_count() > 0  # through NVML
+    if pid == 0:
+        try:
+            warnings.simplefilter("ignore")  # the script gets torch's warning when it asks
+            os._exit(0 if torch.cuda.is_available() else 1)
+        finally:
+            os._exit(1)
+    return os.waitpid(pid, 0)[1] == 0
 
 
 def seed() -> None:

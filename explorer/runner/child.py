@@ -13,6 +13,7 @@ import threading
 import time
 import types
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import unquote_to_bytes
@@ -22,12 +23,12 @@ import msgspec
 from explorer.capture import installed, internals, process
 from explorer.capture.recorder import Recorder, Simulate
 from explorer.capture.stacks import is_users, user_frames
-from explorer.runner import imports, shutdown, workers
+from explorer.runner import imports, results, shutdown, workers
 from explorer.runner import job as files
 from explorer.runner.creations import Creations
 from explorer.runner.guard import guard
 from explorer.runner.job import Job
-from explorer.trace import Error, Trace
+from explorer.trace import Error, Frame, Trace
 
 _format_warning = warnings.formatwarning
 CHECKPOINT_SHARE = 0.05  # of the run's time, beyond a first allowance
@@ -35,7 +36,11 @@ CHECKPOINT_ALLOWANCE = 0.02
 
 
 def main(folder: Path) -> NoReturn:
-    Child(folder).run()
+    try:
+        child = Child(folder)
+    except Exception as error:
+        results.fail(folder, error)
+    child.run()
 
 
 class Child:
@@ -60,23 +65,51 @@ class Child:
         )
 
     def run(self) -> NoReturn:
-        code = self._prepare()
-        left = None
-        with contextlib.suppress(BaseException), self._recorder:  # the recorder keeps the error
-            try:
-                self._execute(code)
-            except SystemExit as error:
-                left = next(iter(self._recorder.stacks.of_traceback(error.__traceback__)), None)
+        with self._as_our_failure():
+            left = self._record(self._prepare())
+            if os.getpid() != self._pid:  # the script forked
+                self._exit(0)
+            trace = self._trace()
+            if left is not None and trace.error is None:
+                trace.remarks.append(f"The script called `exit()` on line {left.line}.")
+            with contextlib.suppress(BaseException):
+                self._shut_down()
+            self._finish(trace)
+
+    def _record(self, text: str) -> Frame | None:
+        """Run the script. Returns where it called `exit()`, if it did."""
+        raised, left = None, None
+        try:
+            with self._recorder:
+                try:
+                    self._execute(compile(text, self._job.path, "exec", dont_inherit=True))
+                except BaseException as error:
+                    raised = error
+                    raise
+        except BaseException as error:
+            if error is not raised:  # the recorder keeps the script's error, but this is its own
                 raise
-        if os.getpid() != self._pid:  # the script forked
-            self._exit(0)
-        trace = self._trace()
-        if left is not None and trace.error is None:
-            trace.remarks.append(f"The script called `exit()` on line {left.line}.")
-        with contextlib.suppress(BaseException):
-            self._shut_down()
-        trace.remarks += dict.fromkeys(self._remarks)
-        self._finish(trace)
+            if isinstance(error, SystemExit):
+                left = next(iter(self._recorder.stacks.of_traceback(error.__traceback__)), None)
+        finally:
+            raised = None  # its traceback holds the script's frames
+        return left
+
+    @contextlib.contextmanager
+    def _as_our_failure(self) -> Iterator[None]:
+        """An exception in here ends the process, so the script can never catch it."""
+        try:
+            yield
+        except BaseException as error:
+            self._ending = True
+            if os.getpid() != self._pid:
+                self._exit(1)
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> NoReturn:
+        with contextlib.suppress(Exception):
+            shutdown.early()
+        results.fail(self._folder, error)
 
     def _execute(self, code: types.CodeType) -> None:
         exec(code, vars(self._module))
@@ -84,7 +117,7 @@ class Child:
     def _shut_down(self) -> None:
         shutdown.like_python()
 
-    def _prepare(self) -> types.CodeType:
+    def _prepare(self) -> str:
         job = self._job
         sys.argv = [job.name, *(os.fsdecode(unquote_to_bytes(each)) for each in job.arguments)]
         sys.path[0] = os.path.dirname(os.path.realpath(job.path))
@@ -110,8 +143,8 @@ class Child:
             process.copy_saved_tensors()
         process.seed()
         imports.prefer_siblings(job)
-        self._write(files.PROGRESS, b"[0, 0]")
-        return compile(text, job.path, "exec", dont_inherit=True)
+        self._write_if_possible(files.PROGRESS, b"[0, 0]")
+        return text
 
     def _guard(self) -> None:
         if self._job.rerun:
@@ -127,10 +160,9 @@ class Child:
         elapsed, steps = now - self._started, self._job.steps
         if now - self._reported > 0.1:
             self._reported = now
-            self._write(
-                files.PROGRESS, msgspec.json.encode([recorder.iteration, recorder.node_count])
-            )
-            if (self._folder / files.STOP).exists():
+            progress = msgspec.json.encode([recorder.iteration, recorder.node_count])
+            self._write_if_possible(files.PROGRESS, progress)
+            if os.path.exists(self._folder / files.STOP):
                 self._end_early("Stopped", "")
         steps_done = steps is not None and recorder.iteration >= steps
         if rerun is not None:
@@ -140,14 +172,15 @@ class Child:
         elif steps_done:
             self._end_early(files.STEP_LIMIT, f"The run was ended after step {steps:,}.")
         elif self._checkpoint_time < CHECKPOINT_ALLOWANCE + CHECKPOINT_SHARE * elapsed:
-            self._write(files.CHECKPOINT, recorder.trace().to_json())
+            with contextlib.suppress(Exception):  # if the fault lasts, the final trace reports it
+                self._write(files.CHECKPOINT, recorder.trace().to_json())
             self._checkpoint_time += time.monotonic() - now
 
     def _on_signal(self, _number: int, frame: types.FrameType | None) -> None:
         if self._ending:
             return
         if os.getpid() == self._pid and shutdown.is_saving(frame):
-            self._write(files.SAVING, b"")
+            self._write_if_possible(files.SAVING, b"")
             signal.signal(signal.SIGALRM, self._on_signal)
             signal.setitimer(signal.ITIMER_REAL, 0.005)
         else:
@@ -182,20 +215,22 @@ class Child:
     def _on_exit(self, status: int) -> NoReturn:
         if os.getpid() != self._pid:
             self._exit(status)
-        trace = self._trace()
-        if status:
-            trace.status, trace.error = "raised", self._error_here("SystemExit", str(status))
-        self._finish(trace)
+        with self._as_our_failure():
+            trace = self._trace()
+            if status:
+                trace.status, trace.error = "raised", self._error_here("SystemExit", str(status))
+            self._finish(trace)
 
     def _end_early(self, kind: str, message: str) -> NoReturn:
         if os.getpid() != self._pid:
             self._exit(1)
         self._ending = True
-        error = self._error_here(kind, message)
-        trace = self._trace()
-        if trace.error is None:
-            trace.status, trace.error = "stopped", error
-        self._finish(trace, early=True)
+        with self._as_our_failure():
+            error = self._error_here(kind, message)
+            trace = self._trace()
+            if trace.error is None:
+                trace.status, trace.error = "stopped", error
+            self._finish(trace, early=True)
 
     def _error_here(self, kind: str, message: str) -> Error:
         stacks = self._recorder.stacks
@@ -209,21 +244,20 @@ class Child:
 
     def _finish(self, trace: Trace, early: bool = False) -> NoReturn:
         self._ending = True
-        try:
-            self._write(files.CREATED, msgspec.json.encode(self._creations.paths))
-            self._write(files.TRACE, trace.to_json())
+        trace.remarks = list(dict.fromkeys([*trace.remarks, *self._remarks]))
+        self._write(files.CREATED, msgspec.json.encode(self._creations.paths))
+        self._write(files.TRACE, trace.to_json())
+        with contextlib.suppress(BaseException):
             if early:
                 shutdown.early()
             for stream in (sys.stdout, sys.stderr):
                 stream.flush()
-        except Exception as error:
-            if not (self._folder / files.TRACE).exists():
-                why = Error("InternalError", f"The recording could not be saved: {error!r}")
-                self._write(files.TRACE, Trace(status="stopped", error=why).to_json())
-        finally:
-            self._exit(0)
+        self._exit(0)
 
     def _write(self, name: str, data: bytes) -> None:
-        partial = self._folder / f"{name}.part"
-        partial.write_bytes(data)
-        partial.replace(self._folder / name)
+        results.write(self._folder, name, data)
+
+    def _write_if_possible(self, name: str, data: bytes) -> None:
+        """For what the run can do without. A full disk must not become the script's error."""
+        with contextlib.suppress(Exception):
+            self._write(name, data)

@@ -58,5 +58,7 @@ def enter(folder: Path) -> None:
 
 def give_up(folder: Path, reason: str) -> NoReturn:
     """End a worker, leaving word that its death is not the fault of the edit on trial."""
-    (folder / files.WORKER_BLOCKED).write_bytes(reason.encode(errors="replace"))
-    _exit(1)
+    try:
+        (folder / files.WORKER_BLOCKED).write_bytes(reason.encode(errors="replace"))
+    finally:
+        _exit(1)

@@ -18,7 +18,7 @@ from typing import NoReturn
 import msgspec
 
 from explorer.runner import job as files
-from explorer.runner import server
+from explorer.runner import results, server
 from explorer.runner.child import Child
 from explorer.runner.confinement import environment, messages, refusals
 from explorer.runner.job import MB, Caps, Job
@@ -49,7 +49,11 @@ def _confine_and_run(apply: Callable[[Path, Caps], None], folder: Path) -> NoRet
         apply(folder, caps)
     except Exception as error:
         _refuse(error, folder)
-    ConfinedChild(folder, caps, reserve).run()
+    try:
+        child = ConfinedChild(folder, caps, reserve)
+    except Exception as error:
+        results.fail(folder, error)
+    child.run()
 
 
 def _refuse(reason: Exception, folder: Path) -> NoReturn:
@@ -142,8 +146,15 @@ class ConfinedChild(Child):
         return trace
 
     def _finish(self, trace: Trace, early: bool = False) -> NoReturn:
-        trace.remarks = list(dict.fromkeys([*trace.remarks, *self._remarks]))
         super()._finish(trace, early=False)  # no file is worth flushing
+
+    def _fail(self, error: BaseException) -> NoReturn:
+        """A script can leave us short of what it is limited in. That is not a fault of ours."""
+        self._free_reserves()
+        limit = refusals.limit_behind(error)
+        if limit is not None and limit[0] != messages.FILE:
+            results.end_with(self._folder, Error(*limit))
+        results.fail(self._folder, error)
 
     def _write(self, name: str, data: bytes) -> None:
         if len(data) > self._caps.trace_mb * MB:
