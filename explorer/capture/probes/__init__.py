@@ -16,6 +16,7 @@ from torch import Tensor
 from explorer.capture.graph import Graph, LiveNode
 from explorer.capture.probes import finite_differences
 from explorer.capture.probes.recurrence import Recurrence
+from explorer.capture.probes.streams import Streams
 from explorer.capture.probes.unrolled import RnnCall
 from explorer.capture.tensors import tensors_in
 from explorer.trace import FunctionProbe, Node, RecurrenceProbe
@@ -90,7 +91,7 @@ class Probes:
         if not samples and not replays:
             return
         with (
-            torch.random.fork_rng(devices=[]),
+            Streams(),
             torch.inference_mode(False),
             torch.enable_grad(),
             warnings.catch_warnings(action="ignore"),
@@ -112,7 +113,8 @@ class Probes:
         for replay in replays:
             with contextlib.suppress(RuntimeError):
                 if time.monotonic() < deadline and (probe := replay.input_gradient()):
-                    measured.append((replay, probe))
+                    if not probe.states_omitted:
+                        measured.append((replay, probe))
                     self.recurrences.append(probe)
                     self.nodes += [node for node, _ in replay.results]
         for replay, probe in measured:

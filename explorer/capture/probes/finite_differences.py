@@ -15,6 +15,7 @@ from unittest.mock import MagicMock
 import torch
 from torch import Tensor
 
+from explorer.capture.probes.streams import Streams
 from explorer.capture.tensors import tensors_in
 from explorer.trace import FunctionProbe, GradientCheck, Node
 
@@ -26,19 +27,20 @@ TOLERANCE = 0.02  # loose enough for a backward that keeps its tensors in half p
 def probe(cls: Any, node: Node, sample: list[Any]) -> FunctionProbe | None:
     if node.function is None or node.first_pass is None:
         return None
-    try:
-        trial = _Trial(cls, [_in_double(value) for value in sample])
-    except RuntimeError:  # it mixes in tensors of its own, in single precision
-        trial = _Trial(cls, sample)
-    checks = [check for index in trial.tracked if (check := trial.check(index))]
-    return FunctionProbe(
-        node.function,
-        node.stack,
-        checks,
-        trial.is_identity(),
-        trial.is_linear(),
-        trial.is_traceable(),
-    )
+    with Streams([cls, *sample]) as streams:
+        try:
+            trial = _Trial(cls, [_in_double(value) for value in sample], streams)
+        except RuntimeError:  # it mixes in tensors of its own, in single precision
+            trial = _Trial(cls, sample, streams)
+        checks = [check for index in trial.tracked if (check := trial.check(index))]
+        return FunctionProbe(
+            node.function,
+            node.stack,
+            checks,
+            trial.is_identity(),
+            trial.is_linear(),
+            trial.is_traceable(),
+        )
 
 
 def _in_double(value: Any) -> Any:
@@ -59,8 +61,8 @@ def _error(got: Tensor, wanted: Tensor) -> float:
 
 
 class _Trial:
-    def __init__(self, cls: Any, inputs: list[Any]) -> None:
-        self._cls, self._inputs = cls, inputs
+    def __init__(self, cls: Any, inputs: list[Any], streams: Streams) -> None:
+        self._cls, self._inputs, self._streams = cls, inputs, streams
         self.tracked = [
             i for i, x in enumerate(inputs) if isinstance(x, Tensor) and x.requires_grad
         ]
@@ -164,7 +166,8 @@ class _Trial:
         return torch.tensor(slopes, dtype=torch.float64)
 
     def _forward(self, function: Callable[..., Any], inputs: list[Any]) -> list[Tensor]:
-        torch.default_generator.manual_seed(0)  # a random forward must draw the same numbers
+        self._streams.rewind()  # a random forward must draw the same numbers each time
+        torch.default_generator.manual_seed(0)  # and in each run, where we can see to that
         return tensors_in([function(*(x.clone() if isinstance(x, Tensor) else x for x in inputs))])
 
     def _backward(

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from explorer.capture import internals
 from explorer.capture.graph import Gradients, LiveNode
 from explorer.capture.probes.unrolled import RnnCall, unroll
 from explorer.capture.readings import norm
@@ -16,6 +17,7 @@ from explorer.trace import RecurrenceProbe, StateGradient
 
 _STATES: tuple[Literal["h", "c"], ...] = ("h", "c")
 _TOLERANCE = 1e-3  # between the call's output and the replay's, relative
+_OTHER_MASKS = "The dropout between its layers could not be reproduced."
 
 
 class Recurrence:
@@ -46,10 +48,15 @@ class Recurrence:
     def input_gradient(self) -> RecurrenceProbe | None:
         if not self._received:
             return None
+        probe = RecurrenceProbe(self.results[0][0].data.id, [])
         args, call = self._prepare()
-        (gradient,) = self._gradients(self._op(*args), [call.input])
-        norms = [norm(step) or 0.0 for step in call.by_step(call.time_major(gradient))]
-        return RecurrenceProbe(self.results[0][0].data.id, norms)
+        outputs = self._op(*args)
+        if not self._drew_the_same_masks(outputs[0]):
+            probe.states_omitted = _OTHER_MASKS
+            return probe
+        (gradient,) = self._gradients(outputs, [call.input])
+        probe.norms = [norm(step) or 0.0 for step in call.by_step(call.time_major(gradient))]
+        return probe
 
     def add_states(self, probe: RecurrenceProbe, deadline: float) -> None:
         _, call = self._prepare()
@@ -59,11 +66,9 @@ class Recurrence:
         except TimeoutError:
             probe.states_omitted = "Replaying this call step by step would take too long."
             return
-        if self._output is not None:
-            expected = _on_cpu(self._output)
-            if not (outputs[0] - expected).norm() <= _TOLERANCE * expected.norm():
-                probe.states_omitted = "The dropout between its layers could not be reproduced."
-                return
+        if not self._drew_the_same_masks(outputs[0]):
+            probe.states_omitted = _OTHER_MASKS
+            return
         tensors = [tensor for run in runs for state in run for tensor in state]
         norms = [norm(gradient) or 0.0 for gradient in self._gradients(outputs, tensors)]
         kinds = _STATES[: len(call.initial)]
@@ -75,6 +80,16 @@ class Recurrence:
                 StateGradient(layer, bool(reverse), kind, own[offset :: len(kinds)])
                 for offset, kind in enumerate(kinds)
             ]
+
+    def _drew_the_same_masks(self, replayed: Tensor) -> bool:
+        if self._output is None:
+            return True
+        with internals.unobserved():  # a simulated GPU draws from the CPU's stream
+            if not self._output.is_cpu:
+                return False
+        expected = _on_cpu(self._output)
+        tolerance = max(_TOLERANCE, 2 * torch.finfo(self._output.dtype).eps)
+        return bool((replayed - expected).norm() <= tolerance * expected.norm())
 
     def _prepare(self) -> tuple[list[Any], RnnCall]:
         args = _on_cpu(self._args)
