@@ -16,6 +16,7 @@ from explorer.runner import gpu
 from explorer.trace import Error, Trace
 
 ASSERT = "CUDA error: device-side assert triggered\nFor debugging consider CUDA_LAUNCH_BLOCKING=1"
+NO_HANDLE = "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"
 
 # Once `dead` is set, every kernel fails, as after an assertion. Readings wait, as on a GPU.
 DYING = """
@@ -62,7 +63,8 @@ def test_the_recording_outlives_the_gpu(check, death):
     assert check(script("print(1)")).trace.output == "1\n"
 
 
-def test_a_rerun_without_the_gpu_names_the_line_of_an_assertion(runner, tmp_path):
+@pytest.mark.parametrize("message", [ASSERT, NO_HANDLE])
+def test_a_rerun_without_the_gpu_names_the_line_of_an_assertion(runner, tmp_path, message):
     log = tmp_path / "log.txt"
     text = script(f"""
         assert torch.cuda.is_available()
@@ -70,7 +72,7 @@ def test_a_rerun_without_the_gpu_names_the_line_of_an_assertion(runner, tmp_path
         rows = nn.Embedding(3, 2).cuda()(torch.tensor([3]).cuda())  # cause
         rows.sum().item()
     """)
-    late = Error("AcceleratorError", ASSERT, "script.py", line_of(text) + 1)
+    late = Error("AcceleratorError", message, "script.py", line_of(text) + 1)
     trace, source = (
         Trace(status="raised", device="cuda", error=late),
         intake.from_text(text, "script.py"),
@@ -79,6 +81,12 @@ def test_a_rerun_without_the_gpu_names_the_line_of_an_assertion(runner, tmp_path
     assert trace.error.line == line_of(text)
     assert "On simulated CUDA, this line raises IndexError" in trace.error.message
     assert not log.exists()
+
+
+def test_a_failed_allocation_that_a_rerun_does_not_explain_may_be_memory():
+    trace = Trace(status="raised", device="cuda", error=Error("RuntimeError", NO_HANDLE))
+    gpu.explain(trace, lambda trial: Trace())
+    assert "out of memory" in trace.error.message and "BLOCKING" in trace.error.message
 
 
 def test_running_out_of_memory(check):
