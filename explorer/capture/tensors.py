@@ -52,6 +52,8 @@ class StorageFacts(Struct, eq=False, gc=False):
     cuts: tuple[int, ...] = ()  # these apply to its tensors that do not require grad
     non_finite: NonFinite | None = None
     extremes: tuple[Tensor, ...] = ()  # of its values, if they are on a GPU and have been measured
+    # In an RNN's flat buffer each weight has facts of its own: its offsets, and those.
+    parts: tuple[tuple[range, StorageFacts], ...] = ()
 
     def add(self, write: Write) -> None:
         self.extremes = ()
@@ -64,6 +66,11 @@ class StorageFacts(Struct, eq=False, gc=False):
             self.writes = (*self.writes[1 - MAX_WRITES :], write)
 
 
+def _part(buffer: StorageFacts, tensor: Tensor) -> StorageFacts:
+    offset = tensor.storage_offset()
+    return next((part for offsets, part in buffer.parts if offset in offsets), buffer)
+
+
 class Storages:
     """One recording's view of storages and leaf tensors."""
 
@@ -73,14 +80,23 @@ class Storages:
         self.leaf_count = 0
 
     def facts(self, tensor: Tensor) -> StorageFacts:
-        return self._of_storage(storage_of(tensor))
+        facts = self._of_storage(storage_of(tensor))
+        return _part(facts, tensor) if facts.parts else facts
+
+    def rehouse(self, homes: Iterable[tuple[Tensor, StorageFacts]]) -> None:
+        """Each tensor had these facts before it was moved, perhaps into a storage with others."""
+        for tensor, before in homes:
+            if self.facts(tensor) is not before:
+                buffer, start = self._of_storage(storage_of(tensor)), tensor.storage_offset()
+                buffer.parts += ((range(start, start + tensor.numel()), before),)
 
     def saved(self, name: str, tensor: Tensor) -> Saved:
         storage = storage_of(tensor)
+        facts = self._of_storage(storage)
         return Saved(
             name,
             internals.info(tensor),
-            self._of_storage(storage).id,
+            (_part(facts, tensor) if facts.parts else facts).id,
             internals.version(tensor),
             0 if storage is None else storage.nbytes(),
             issubclass(type(internals.base(tensor)), Parameter),

@@ -17,12 +17,11 @@ from explorer.capture.tensors import Storages
 
 @contextmanager
 def keeping_leaves(rnn: nn.RNNBase, storages: Storages) -> Iterator[None]:
-    """What is known of a leaf is kept on its storage, so it must follow the weight."""
+    """What is known of a weight is kept on its storage, so it must follow the weight.
+
+    The call itself is not recorded: it would look like a use of new leaves without grad.
+    """
     with internals.unobserved():
         homes = [(weight, storages.facts(weight)) for weight in rnn.parameters()]
-    yield
-    with internals.unobserved():
-        for weight, old in homes:
-            new = storages.facts(weight)
-            if new is not old and (leaf := old.leaves.pop(id(weight), None)):
-                leaf.storage, new.leaves[id(weight)] = new.id, leaf
+        yield
+        storages.rehouse(homes)
