@@ -8,21 +8,37 @@ import torch
 from torch import Tensor, nn
 
 from explorer.capture import internals
+from explorer.capture.cuda import rnn_saving
 from explorer.capture.graph import Graph, LiveNode
 from explorer.trace import FlatWeights
 
 RNN_OPS = frozenset({"lstm", "gru", "rnn_tanh", "rnn_relu"})
-_DTYPES = (torch.float16, torch.float32, torch.float64)
+_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _GATES = {"LSTM": 4, "GRU": 3}
 
 
 def accepts(tensor: Tensor, on_gpu: Callable[[Tensor], bool]) -> bool:
-    """As `torch.backends.cudnn.is_acceptable`."""
-    return bool(torch.backends.cudnn.enabled) and tensor.dtype in _DTYPES and on_gpu(tensor)
+    """Whether cuDNN runs an RNN on this input: `use_cudnn` in aten/src/ATen/native/RNN.cpp."""
+    is_suitable = tensor.dtype in _DTYPES and tensor.numel() > 0
+    return bool(torch.backends.cudnn.enabled) and is_suitable and on_gpu(tensor)
+
+
+def overwritten_in(error: Exception) -> list[rnn_saving.Kept]:
+    """The saved tensors that an error from `backward_error` is about."""
+    return getattr(error, "overwritten", [])
 
 
 def backward_error(node: LiveNode) -> Exception | None:
-    """What this node would raise on a GPU, where its whole RNN call is one cuDNN node."""
+    """What the running node would raise on a GPU, where its whole RNN call is one cuDNN node."""
+    if stale := rnn_saving.overwritten(internals.current_node()):
+        first = stale[0]
+        error = RuntimeError(
+            "one of the variables needed for gradient computation has been modified by an inplace"
+            f" operation: {internals.info(first.tensor)}, which CudnnRnnBackward0 saved, is at"
+            f" version {internals.version(first.tensor)}; expected version {first.version} instead."
+        )
+        vars(error)["overwritten"] = stale
+        return error
     if node.data.cudnn and not node.data.cudnn.training:  # _cudnn_rnn_backward_input
         return RuntimeError("cudnn RNN backward can only be called in training mode")
     if node.origin and node.origin.data.cudnn:  # derivatives.yaml, _cudnn_rnn_backward
@@ -43,6 +59,7 @@ def flatten_error(
     if (
         not len(weights) == len(maybe) == len(names)
         or len({weight.dtype for weight in weights}) != 1
+        or weights[0].dtype not in torch.backends.cudnn.CUDNN_TENSOR_DTYPES  # it lacks bfloat16
         or not all(accepts(weight, on_gpu) for weight in weights)
         or len({weight.data_ptr() for weight in weights}) != len(weights)
     ):

@@ -9,13 +9,13 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from explorer.capture import internals
+from explorer.capture import cudnn, internals
 from explorer.capture.graph import Graph, LiveNode
 from explorer.capture.internals import GradFn
 from explorer.capture.stacks import user_frames
-from explorer.capture.tensors import storage_of, tensors_in
+from explorer.capture.tensors import StorageFacts, storage_of, tensors_in
 from explorer.capture.variables import named_tensors, variables
-from explorer.trace import Failure, Holder, Leaf, Operand, Progress, RnnShape, Stale
+from explorer.trace import Failure, Holder, Leaf, Operand, Progress, RnnShape, Saved, Stale
 
 MAX_FAILURES = 8
 MAX_HOLDERS = 200
@@ -37,6 +37,11 @@ def _spread(values: Iterable[Any]) -> Iterator[Any]:
             yield from tensors_in(value)
 
 
+def _stale(saved: Saved, facts: StorageFacts, version: int) -> Stale:
+    leaf = next((leaf.id for leaf in facts.leaves.values()), None)
+    return Stale(saved, version, list(facts.writes), leaf)
+
+
 class Failures:
     def __init__(self, graph: Graph) -> None:
         self.all: list[Failure] = []
@@ -49,6 +54,7 @@ class Failures:
         # Programs catch errors from forward calls all the time, so only the latest is kept.
         self._tentative: tuple[Failure, LiveNode] | None = None
         self._latest: tuple[int, Failure] | None = None  # the exception's id; it holds frames
+        self._predicted_write: tuple[Failure, LiveNode] | None = None  # the latest
 
     @property
     def progress(self) -> Progress:
@@ -117,10 +123,32 @@ class Failures:
         """Keep a failure, unless the same place has already failed in the same way."""
         failure = self._describe(error, node)
         failure.predicted = predicted
+        if not predicted and node is not None:
+            self._drop_predicted_write(node)
         repeated = any((f.stack, f.message) == (failure.stack, failure.message) for f in self.all)
         if not repeated and len(self.all) < MAX_FAILURES:
             self._keep(failure, node)
+            if node is not None and cudnn.overwritten_in(error):
+                self._add_predicted_write(failure, node, error)
         return failure
+
+    def _add_predicted_write(self, failure: Failure, node: LiveNode, error: Exception) -> None:
+        storages = self._graph.storages
+        for name, tensor, version_then in cudnn.overwritten_in(error):
+            saved = storages.saved(name, tensor)
+            version_now, saved.version = saved.version, version_then
+            failure.stale.append(_stale(saved, storages.facts(tensor), version_now))
+        self.add_holders(failure)
+        self._predicted_write = failure, node
+
+    def _drop_predicted_write(self, failed: LiveNode) -> None:
+        """If the same RNN call then fails on the CPU too, torch's own error replaces ours."""
+        if self._predicted_write is None:
+            return
+        (failure, node), self._predicted_write = self._predicted_write, None
+        same_call = node.call is failed.call and node.data.stack == failed.data.stack
+        if same_call and failure.progress.passes == self.passes:
+            self.all[:] = [each for each in self.all if each is not failure]
 
     def ended_with(self, error: BaseException) -> None:
         if self._latest is not None and self.knows(error):
@@ -140,8 +168,7 @@ class Failures:
         kept += [(saved, f, f.writes[-1].versions[1]) for saved, f in node.operands if f.writes]
         for saved, facts, version in kept:
             if version != saved.version:
-                leaf = next((leaf.id for leaf in facts.leaves.values()), None)
-                failure.stale.append(Stale(saved, version, list(facts.writes), leaf))
+                failure.stale.append(_stale(saved, facts, version))
         failure.operands = [self._operand(tensor) for tensor in now.values()]
         self.add_holders(failure)
 

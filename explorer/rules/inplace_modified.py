@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import re
 
+from explorer.rules import predictions
 from explorer.rules.base import Diagnosis, error_at, failing_node, listed, quoted, syntax
 from explorer.rules.fixes import carried_state, early_step, out_of_place
 from explorer.rules.reuse import Reuse
@@ -33,7 +34,8 @@ def check(trace: Trace) -> list[Diagnosis]:
         leaf = None if stale.leaf is None else trace.leaves.get(stale.leaf)
         is_update = write.optimizer or bool(leaf and leaf.norms and write.module is None)
         explain = _weights_updated if is_update else _overwritten
-        found.append(explain(trace, failure, node, stale, write))
+        diagnosis = explain(trace, failure, node, stale, write)
+        found.append(predictions.labelled(trace, diagnosis) if failure.predicted else diagnosis)
     return found
 
 
@@ -55,6 +57,11 @@ def _first_write(trace: Trace, node: Node, stale: Stale) -> Write | None:
         w for w in stale.writes if w.before_node > node.id and w.versions[1] > stale.saved.version
     )
     return next(filter(counts, later), None)
+
+
+def _needer(failure: Failure, node: Node) -> str:
+    """In a prediction the node is the CPU's, which does not need the tensor."""
+    return "On a GPU, cuDNN's backward" if failure.predicted else f"`{node.name}`"
 
 
 def _versions(stale: Stale) -> str:
@@ -85,7 +92,8 @@ def _overwritten(
         built or site,
         f"{what} overwrites {tensor} for the backward pass.",
         related=related,
-        evidence=[f"`{node.name}` needs `{stale.saved.tensor}`. {_versions(stale)}"],
+        surfaced=predictions.surfaced(failure),
+        evidence=[f"{_needer(failure, node)} needs `{stale.saved.tensor}`. {_versions(stale)}"],
         advice="Make a new tensor instead of writing into this one. Writing through `.data` would"
         " only hide the error and leave the gradient wrong.",
         remedies=out_of_place.remedies(trace, node, stale, site, built),
@@ -100,7 +108,8 @@ def _weights_updated(
     update = quoted(trace, step, "the update")
     leaf = None if stale.leaf is None else trace.leaves.get(stale.leaf)
     weight = f"`{leaf.name}`" if leaf and leaf.name else "a weight"
-    evidence = [f"`{node.name}` needs {weight} as it was before {update}. {_versions(stale)}"]
+    need = f"{_needer(failure, node)} needs {weight} as it was before {update}."
+    evidence = [f"{need} {_versions(stale)}"]
 
     reuse = Reuse(trace, backward, node, write.before_node)
     stale_nodes = early_step.from_old_weights(trace, failure, write)

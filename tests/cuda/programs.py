@@ -213,6 +213,87 @@ PROGRAMS = {
         """,
         None,
     ),
+    "amp-checkpoint": (
+        """
+        block, gradients = nn.Sequential(layer, nn.GELU(), layer), []
+        def wrapped(reentrant):
+            return lambda v: torch.utils.checkpoint.checkpoint(block, v, use_reentrant=reentrant)
+        for run in (block, wrapped(False), wrapped(True)):
+            with torch.autocast("cuda"):
+                out = run(layer(gpu))
+            layer.zero_grad()
+            out.float().sum().backward()
+            gradients.append(layer.weight.grad)
+        assert all(each.allclose(gradients[0], rtol=0.01, atol=0.01) for each in gradients)
+        """,
+        None,
+    ),
+    "amp-custom-function": (
+        """
+        class Product(torch.autograd.Function):
+            @staticmethod
+            @torch.amp.custom_fwd(device_type="cuda", cast_inputs=torch.float32)
+            def forward(ctx, v):
+                return v @ gpu.T
+        with torch.autocast("cuda"):
+            assert Product.apply(layer(gpu)).dtype == torch.float32
+        """,
+        None,
+    ),
+    "amp-saves-its-casts": (
+        """
+        with torch.autocast("cuda"):
+            out = layer(gpu) + nn.GRU(3, 3).cuda()(gpu)[0]
+        gpu += 1
+        out.sum().backward()
+        """,
+        None,
+    ),
+    # What torch moves by itself
+    "averaged-on-the-cpu": (
+        """
+        from torch.optim.swa_utils import AveragedModel, get_ema_avg_fn, get_ema_multi_avg_fn
+        for options in [{}, {"avg_fn": get_ema_avg_fn()}, {"multi_avg_fn": get_ema_multi_avg_fn()}]:
+            for source, target in [(layer, "cpu"), (nn.Linear(3, 3), "cuda")]:
+                mean = AveragedModel(source, torch.device(target), **options)
+                for _ in range(3):
+                    mean.update_parameters(source)
+                assert mean.module.weight.device.type == target
+        """,
+        None,
+    ),
+    "compared-devices": (
+        """
+        torch.testing.assert_close(gpu, cpu, check_device=False)
+        torch.testing.assert_close(gpu, gpu.clone())
+        for a, b in [(cpu, gpu), (gpu, cpu)]:
+            assert a.device != b.device and (a + b.to(a.device)).device == a.device
+            assert (a + b.to(str(a.device)) + b.to(a.device.type)).device == a.device
+        """,
+        None,
+    ),
+    "split-model": (
+        """
+        first = nn.Linear(3, 3)
+        weights = [*first.parameters(), *layer.parameters()]
+        for foreach in (False, True):
+            layer(first(cpu).cuda()).sum().backward()
+            nn.utils.clip_grad_norm_(weights, 1.0, foreach=foreach)
+            torch.optim.Adam(weights, foreach=foreach).step()
+        assert nn.utils.clip_grad_norm_(layer.parameters(), 1.0).is_cuda
+        """,
+        None,
+    ),
+    "gradcheck": (
+        """
+        class Twice(torch.autograd.Function):
+            forward = staticmethod(lambda ctx, v: v * 2)
+            backward = staticmethod(lambda ctx, g: g * 2)
+        for x in (cpu, gpu):
+            assert torch.autograd.gradcheck(Twice.apply, x.double().requires_grad_())
+        """,
+        None,
+    ),
     # What torch allows
     "cpu-scalars": (
         """

@@ -42,6 +42,11 @@ def test_flat_weights(on_gpu, check, options, extra, words, error):
     assert on_gpu("import torch\ntorch.backends.cudnn.enabled = False\n" + text).findings == []
 
 
+def test_bfloat16_weights_are_not_flattened(on_gpu):
+    text = CELL.format(options="", extra=4).replace('.to("cuda")', '.bfloat16().to("cuda")')
+    assert on_gpu(script(text)).trace.error is None
+
+
 def test_the_block_gru_preset(on_gpu):
     report = on_gpu(preset("block-gru"))
     assert "number of layers mismatch" in report.trace.error.message

@@ -41,19 +41,21 @@ def autocast(func: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
     mixed = torch.float32 in dtypes and name not in _LEFT_ALONE
     if is_in_place(name) or "out" in kwargs or not (listed or mixed):
         return func(*args, **kwargs)
-    result = func(*_cast(args, torch.float32), **_cast(kwargs, torch.float32))
+    # On a GPU such a call saves its casts for backward, so the originals may be overwritten.
+    copy = name in _TO_HALF
+    result = func(*_cast(args, torch.float32, copy), **_cast(kwargs, torch.float32, copy))
     if name in _TO_HALF:
         return _cast(result, torch.get_autocast_dtype("cuda"))
     return _cast(result, inputs[0].dtype) if name in _AS_INPUT else result
 
 
-def _cast(value: Any, dtype: torch.dtype) -> Any:
+def _cast(value: Any, dtype: torch.dtype, copy: bool = False) -> Any:
     if isinstance(value, Tensor) and value.dtype in (torch.float32, *_HALVES):
-        result = value.to(dtype)
+        result = value.to(dtype, copy=copy)
         put([result], place_of(value))
         return result
     if type(value) in (tuple, list):
-        return type(value)(_cast(item, dtype) for item in value)
+        return type(value)(_cast(item, dtype, copy) for item in value)
     if type(value) is dict:
-        return {key: _cast(item, dtype) for key, item in value.items()}
+        return {key: _cast(item, dtype, copy) for key, item in value.items()}
     return value

@@ -6,11 +6,14 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
+from unittest.mock import patch
 
+import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import DefaultDeviceType
 
 from explorer.capture import internals
-from explorer.capture.cuda.placement import GPU, on_gpu, place_of, put
+from explorer.capture.cuda.placement import GPU, device_at, on_gpu, place_of, put
 from explorer.capture.patches import wrap
 from explorer.capture.tensors import tensors_in
 
@@ -21,11 +24,26 @@ def install(undo: ExitStack) -> None:
     """Called when the simulation wakes, so that none of this slows a CPU script."""
     # torch/amp/autocast_mode.py and grad_scaler.py switch themselves off on this answer.
     wrap(undo, internals.AMP_IS_MISSING, lambda _: False)
+    # A checkpoint recomputes under the autocast state that this device had in the forward pass.
+    undo.enter_context(patch.object(DefaultDeviceType, "get_device_type", lambda: "cuda"))
+    wrap(undo, (torch._C, "_group_tensors_by_device_and_dtype"), _group)
     wrap(undo, (nn.DataParallel, "__init__"), _replicate)
     wrap(undo, (nn.DataParallel, "forward"), _scatter)
     wrap(undo, internals.LOADER_START, _start_loader)
     for target in (internals.FUNCTION_BACKWARD, internals.MODULE_HOOK):
         wrap(undo, target, _receive_gradients)
+
+
+def _group(group: Original, /, *args: Any, **kwargs: Any) -> dict[Any, Any]:
+    """Torch moves other operands to each group's device, which its C++ gives as the CPU."""
+    groups = {}
+    for (device, dtype), members in group(*args, **kwargs).items():
+        if device.type == "cpu":
+            with internals.unobserved():
+                places = {place_of(tensor) for tensor in tensors_in(members[0][0])}
+            device = device_at(places.pop() if len(places) == 1 else "unknown", disguised=True)
+        groups[device, dtype] = members
+    return groups
 
 
 def _replicate(init: Original, parallel: nn.DataParallel[Any], *args: Any, **kwargs: Any) -> None:

@@ -86,15 +86,15 @@ def place_results(
     func: Any, name: str, args: tuple[Any, ...], inputs: list[Tensor], result: Any
 ) -> None:
     """Say where the new tensors of a call without a `device` argument are."""
-    places = [place_of(tensor) for tensor in inputs]
-    if all(place == "cpu" for place in places) or name == "set_":
-        return
-    outputs = tensors_in([result])
     if name == "grad":  # each gradient is where its input is
         gradients = result if isinstance(result, tuple) else ()
         for tensor, gradient in zip(tensors_in(args[1:2]), gradients, strict=False):
             put(tensors_in([gradient]), place_of(tensor))
         return
+    places = [place_of(tensor) for tensor in inputs]
+    if all(place == "cpu" for place in places) or name == "set_":
+        return
+    outputs = tensors_in([result])
     if name in ("_pack_padded_sequence", "_pad_packed_sequence"):
         del outputs[1:]  # torch/nn/utils/rnn.py: batch sizes and lengths are always on the CPU
     place: Place = "cuda" if "cuda" in places else "unknown"

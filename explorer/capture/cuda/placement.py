@@ -15,9 +15,11 @@ from explorer.capture.tensors import storage_of
 Place = Literal["cpu", "cuda", "unknown"]
 
 GPU = torch.device("cuda", 0)
-# Two answers to `tensor.device` that are recognised by identity when they come back as `device=`.
-DISGUISED_GPU = torch.device("cpu")  # for torch's own Python, which must take its CPU paths
+# Torch's own Python must take its CPU paths, yet tell the two places apart. It gets this instead.
+DISGUISED_GPU = torch.device("cpu", 99)
+# For an unknown place. Each equals its twin above, and is recognised by identity as a `device=`.
 PROBABLY_GPU = torch.device("cuda", 0)
+PROBABLY_DISGUISED_GPU = torch.device("cpu", 99)
 
 
 def place_of(tensor: Tensor) -> Place:
@@ -45,12 +47,21 @@ def place_of_storage(storage: Any) -> Place:
     return getattr(storage, "_explorer_place", "cpu")
 
 
+def device_at(place: Place, disguised: bool) -> torch.device:
+    """The answer to `tensor.device`."""
+    if place == "cpu":
+        return torch.device("cpu")
+    if disguised:
+        return DISGUISED_GPU if place == "cuda" else PROBABLY_DISGUISED_GPU
+    return GPU if place == "cuda" else PROBABLY_GPU
+
+
 def place_meant(device: Any) -> Place | None:
     """Where a `device` argument points; None for other devices, such as "meta"."""
-    if device is PROBABLY_GPU:
+    if device is PROBABLY_GPU or device is PROBABLY_DISGUISED_GPU:
         return "unknown"
     kind = str(device).partition(":")[0]
-    if device is DISGUISED_GPU or type(device) is int or kind == "cuda":
+    if str(device) == str(DISGUISED_GPU) or type(device) is int or kind == "cuda":
         return "cuda"
     return "cpu" if kind == "cpu" else None
 

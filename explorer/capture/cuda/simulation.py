@@ -1,7 +1,7 @@
 """Runs a CUDA script on the CPU, remembering which storages would be on the GPU.
 
-Only code outside torch is told that there is a GPU. Torch's own Python sees CPU tensors,
-so optimizers and checkpointing take their CPU paths.
+Only code outside torch is told that there is a GPU. Torch's own Python sees a second CPU in its
+place, so optimizers and checkpointing take their CPU paths.
 """
 
 from __future__ import annotations
@@ -20,15 +20,16 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from explorer.capture import internals
-from explorer.capture.cuda import amp, api, library, operations
+from explorer.capture import cudnn, internals
+from explorer.capture.cuda import amp, api, library, operations, rnn_saving
 from explorer.capture.cuda.checkpoints import Checkpoints
 from explorer.capture.cuda.operations import Clash
 from explorer.capture.cuda.placement import (
-    DISGUISED_GPU,
     GPU,
     PROBABLY_GPU,
     Place,
+    device_at,
+    on_gpu,
     place_meant,
     place_of,
     put,
@@ -42,8 +43,10 @@ _TORCH = os.path.dirname(torch.__file__) + os.sep
 _CAPTURE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 # Frames that only pass a call along: ours, and those of `with torch.device(...)`.
 _RELAYS = (_CAPTURE, os.path.join(_TORCH, "utils", "_device.py"))
-# Torch's files whose `to` hands on the user's device.
-_MOVERS = (os.path.join("modules", "module.py"), os.path.join("utils", "rnn.py"))
+# `custom_fwd` casts only what is on the GPU, so it must see that.
+_AUTOCAST = os.path.join(_TORCH, "amp", "autocast_mode.py")
+# This compares the devices of saved tensors, some of which it read where no mode could answer.
+_CHECKPOINT = os.path.join(_TORCH, "utils", "checkpoint.py")
 _NO_GPU = re.compile(
     "not compiled with CUDA|no NVIDIA driver|No CUDA GPUs|ATen_cuda|accelerator dev|dummy base"
 )
@@ -117,6 +120,9 @@ class Simulation(TorchFunctionMode):
         else:
             result = func(*args, **kwargs)
         operations.place_results(func, name, args, inputs, result)
+        if name in cudnn.RNN_OPS and cudnn.accepts(inputs[0], on_gpu):
+            with internals.unobserved():
+                rnn_saving.keep(args, result)
         return result
 
     def follow(self, inputs: list[Tensor], result: Any) -> None:
@@ -139,11 +145,12 @@ class Simulation(TorchFunctionMode):
             if name == "grad" and (clash := operations.assignment_clash(*args)):
                 self._on_clash(name, clash)
         elif name in ("device", "is_cuda", "is_cpu") and (place := place_of(tensor)) != "cpu":
-            if not _asked_by_torch():
-                device = GPU if place == "cuda" else PROBABLY_GPU
-                return device if name == "device" else name == "is_cuda"
-            if name == "device" and place == "cuda":
-                return DISGUISED_GPU
+            caller = _caller()
+            disguised = caller.startswith(_TORCH) and caller != _AUTOCAST
+            if name == "device" and caller != _CHECKPOINT:
+                return device_at(place, disguised)
+            if not disguised:
+                return name == "is_cuda"
         result = func(*args)
         if isinstance(result, Tensor):  # `.grad` above all, which the engine made unseen
             put([result], place_of(tensor))
@@ -201,12 +208,7 @@ class Simulation(TorchFunctionMode):
             return (place_meant(device) if device else now), dtype, None
         rest = {key: value for key, value in kwargs.items() if key != "copy"}
         device, dtype, _, memory_format = _parse(args[:3], rest)
-        wanted = now if device is None else place_meant(device)
-        # A device that torch's Python got from its C++ says "cpu" for either place.
-        is_object = isinstance(kwargs.get("device", first), torch.device)
-        if wanted == "cpu" != now and is_object and _asked_by_torch():
-            wanted = wanted if _caller().endswith(_MOVERS) else now
-        return wanted, dtype, memory_format
+        return now if device is None else place_meant(device), dtype, memory_format
 
     def _default_type(self, original: Callable[..., Any], kind: Any) -> None:
         device, dtype = api.legacy_type(kind) or ("cpu", torch.float32)
