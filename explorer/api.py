@@ -13,14 +13,17 @@ from explorer import driver, intake, repair
 from explorer.driver import blame, repeats, sizes
 from explorer.driver.guess import Proposal
 from explorer.intake import Script, names
+from explorer.intake.filenames import as_text
 from explorer.intake.places import Places
 from explorer.renumber import for_user
 from explorer.report import DriverChoice, Report
 from explorer.rules import diagnose
 from explorer.rules.base import listed
 from explorer.runner import Rerun, Runner, Watch, gpu
+from explorer.runner.breakdowns import BreakdownError, is_breakdown
 from explorer.runner.job import BLOCKED, STAND_IN, DeviceChoice
 from explorer.runner.once import Once
+from explorer.runner.results import INTERNAL
 from explorer.trace import Error, Trace
 from explorer.view.viewer import opening_boxes
 
@@ -36,7 +39,7 @@ def check_file(
     choice: DriverChoice | None = None,
 ) -> Report:
     check = _Check(Once(runner), device, watch or Watch(), choice or DriverChoice())
-    return check.run(name, lambda: intake.from_file(name))
+    return check.run(as_text(name), lambda: intake.from_file(name))
 
 
 def check_text(
@@ -58,7 +61,7 @@ def check_text(
     """
     once = Once(runner, STAND_IN if guarded else None)
     check = _Check(once, device, watch or Watch(), choice or DriverChoice(), before_reruns)
-    name = f"{path.stem}.py" if path else "script.py"
+    name = as_text(f"{path.stem}.py") if path else "script.py"
     return check.run(name, lambda: intake.from_text(text, name, path))
 
 
@@ -114,6 +117,15 @@ class _Check:
             report = Report(name, trace, reindented=refusal.reindented)
             return for_user(report, refusal.script) if refusal.script else report
         trace = self.runner.run(script, self.device, self.watch)
+        if is_breakdown(trace):
+            return for_user(Report(name, trace), script)
+        try:
+            return self._completed(script, trace)
+        except BreakdownError as error:
+            return for_user(_unfinished(script, trace, error), script)
+
+    def _completed(self, script: Script, trace: Trace) -> Report:
+        """The report of a first run, with what the script turned out to lack supplied."""
         if (complete := names.after_name_error(script, trace)) is not None:
             again = self.runner.run(complete, self.device, self.watch)
             script, trace = repeats.with_names(script, trace, complete, again)
@@ -194,6 +206,22 @@ class _Check:
             return Trace(status="stopped", error=Error("Stopped", "You stopped the run."))
         self.watch.stage = f"Rerunning {'without the GPU' if trial.hide_gpu else 'with a fix'}"
         return self.runner.run(script, self.device, self.watch, trial)
+
+
+def _unfinished(script: Script, first: Trace, error: BreakdownError) -> Report:
+    """What the first run showed still holds, but no fix is verified and nothing is cleared."""
+    found = diagnose(first)
+    for diagnosis in found:
+        diagnosis.finding.fixes = repair.untried(diagnosis, "The explorer could not rerun it.")
+    remarks = list(first.remarks)
+    if first.error is not None:
+        headline = first.error.message.partition("\n")[0]
+        remarks.append(f"The script's own run ended with {first.error.type}: {headline}")
+    why = Error(INTERNAL, f"The check is incomplete, because a rerun failed. {error}")
+    if all(diagnosis.finding.severity == "note" for diagnosis in found):
+        found, first = [], Trace(sources=first.sources, output=first.output)
+    trace = msgspec.structs.replace(first, status="stopped", error=why, remarks=remarks)
+    return Report(script.name, trace, [d.finding for d in found], [d.marks for d in found])
 
 
 def _not_run(script: Script, error: Error) -> Report:

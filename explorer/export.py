@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from explorer import saved
+from explorer import atomic, saved
 from explorer.report import Report
 from explorer.view import document, pictures
 from explorer.view.dot_process import GraphvizError
@@ -42,4 +42,4 @@ def content(viewer: Viewer, suffix: str, view: View = OPENING, classic: bool = F
 
 
 def save(report: Report, path: str | os.PathLike[str], classic: bool = False) -> None:
-    Path(path).write_bytes(content(Viewer(report), suffix_of(path), classic=classic))
+    atomic.write(Path(path), content(Viewer(report), suffix_of(path), classic=classic))

@@ -1,59 +1,21 @@
-"""The command line. Each command is a module with `add_parser(commands)` and `run(args)`."""
+"""The command line's entry point. It imports the rest only once Ctrl+C is taken care of."""
 
 from __future__ import annotations
 
-import argparse
-import io
 import os
-import sys
+import signal
 from collections.abc import Sequence
 
-from explorer.cli import app, check, diff, explain, serve
-from explorer.text import printable
-
-COMMANDS = (app, serve, check, diff, explain)
 INTERRUPTED = 130
-BROKEN_PIPE = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    args = _parse(list(sys.argv[1:] if argv is None else argv))
+    # There is nothing to tidy up yet, and an import may turn `KeyboardInterrupt` into anything.
+    usual = signal.signal(signal.SIGINT, lambda *_: os._exit(INTERRUPTED))
     try:
-        return int(args.run(args))
+        from explorer.cli import commands
+
+        signal.signal(signal.SIGINT, usual)
+        return commands.run(argv)
     except KeyboardInterrupt:
         return INTERRUPTED
-    except BrokenPipeError:  # as under `| head`; Python would complain again when it exits
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return BROKEN_PIPE
-
-
-def _parse(words: list[str]) -> argparse.Namespace:
-    """A command that has `arguments` among its defaults gets there whatever follows `--`."""
-    parser = argparse.ArgumentParser(
-        prog="autograd-explorer",
-        description="Find where a PyTorch autograd fault began.",
-        epilog="Without a command it opens the app, as in `autograd-explorer train.py`.",
-    )
-    commands = parser.add_subparsers(dest="command", required=True)
-    for command in COMMANDS:
-        command.add_parser(commands)
-    if not words or words[0] not in (*commands.choices, "-h", "--help"):
-        words = ["app", *words]
-
-    chosen = commands.choices.get(words[0])
-    if chosen is None:
-        return parser.parse_args(words)  # prints the help
-    words, passed = words[1:], []
-    runs_scripts = chosen.get_default("arguments") is not None
-    if runs_scripts and "--" in words:
-        split = words.index("--")
-        words, passed = words[:split], words[split + 1 :]
-    args, unknown = chosen.parse_known_intermixed_args(words)
-    if unknown:
-        hint = "; put the script's own arguments after `--`" if runs_scripts else ""
-        chosen.error(printable(f"unrecognized arguments: {' '.join(unknown)}{hint}"))
-    args.arguments, args.error = passed, lambda message: chosen.error(printable(message))
-    return args

@@ -15,6 +15,8 @@ from explorer.cli.options import Commands
 from explorer.runner import launch
 
 OPEN = "EXPLORER_OPEN"  # the page reads the file that this variable names
+# Until Streamlit has loaded and takes Ctrl+C itself, Python would answer it with a traceback.
+_QUIET_CTRL_C = "import os, signal; signal.signal(signal.SIGINT, lambda *_: os._exit(130))"
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel keeps app.py, presets/ and .streamlit/ in a folder of their own. Streamlit puts the
@@ -59,8 +61,8 @@ def start(module: str, overrides: Mapping[str, Any], environment: Mapping[str, s
     tables |= {name: tables.get(name, {}) | table for name, table in overrides.items()}
     # -P: a file in the user's folder must not stand in for a module that Streamlit imports.
     code = f"sys.path.append(sys.argv.pop(1)); runpy.run_module({module!r}, run_name='__main__')"
-    command = [sys.executable, "-P", "-c", f"import runpy, sys; {code}", launch.ROOT]
-    command += ["run", str(HOME / "app.py"), *_flags(tables)]
+    command = [sys.executable, "-P", "-c", f"{_QUIET_CTRL_C}; import runpy, sys; {code}"]
+    command += [launch.ROOT, "run", str(HOME / "app.py"), *_flags(tables)]
     if sys.platform != "win32":  # there `exec` would give the prompt back at once
         os.execve(sys.executable, command, environment)
     return subprocess.call(command, env=environment)

@@ -15,8 +15,9 @@ from explorer import api, text
 from explorer.cli import console, fixing, options, outputs
 from explorer.hosting.engines import Direct, Means
 from explorer.hosting.workers import OverrunError
+from explorer.intake.filenames import as_text
 from explorer.report import Report
-from explorer.runner import selftest
+from explorer.runner import breakdowns, selftest
 from explorer.runner.job import DeviceChoice
 from explorer.trace import Error, Status, Trace
 
@@ -30,8 +31,8 @@ def add_parser(commands: options.Commands) -> None:
         usage="%(prog)s [options] FILE... [-- ARGUMENT...]",
         description="Run each script, name the cause of its fault, and try fixes for it."
         " What follows `--` is passed to the script.",
-        epilog="Exits with 2 if a file was refused or could not be written, 1 if one raised or has"
-        " a fault, else 0.",
+        epilog="Exits with 2 if a file was refused or could not be written, or the explorer itself"
+        " failed; 1 if a script raised or has a fault; else 0.",
     )
     parser.add_argument("files", nargs="*", metavar="FILE", help="a Python script")
     parser.add_argument("--json", action="store_true", help="print one JSON object for each file")
@@ -54,6 +55,7 @@ def run(args: argparse.Namespace) -> int:
         args.files, args.arguments = args.arguments, []
     if not args.files:
         args.error("the following arguments are required: FILE")
+    args.files = [as_text(file) for file in args.files]
     outputs.check_names(args)
     with options.engine(args) as engine, console.interruptible() as stop:
         problem = selftest.problem(engine.runner) if args.hosted else None
@@ -88,7 +90,7 @@ def _check(
 
     def undone(status: Status, kind: str, message: str) -> _Checked:
         report = Report(file, Trace(status=status, error=Error(kind, message)))
-        return _Checked(report, show(report), fixing.Plan(left=message))
+        return _Checked(report, show(report), fixing.Plan(left="The file was not checked."))
 
     with console.Progress(file, stop) as watch:
         if problem is not None:
@@ -102,17 +104,26 @@ def _check(
                 done = engine.check(partial(_work, file, args.device, fixer, show), watch)
             except OverrunError as error:
                 done = undone("stopped", "AnalysisLimit", str(error))
-    report, plan = done.report, done.plan
+            except Exception as error:
+                why = breakdowns.of_exception(error)
+                done = undone("stopped", why.type, why.message)
     if isinstance(done.shown, str):
         print(done.shown, flush=True)
 
-    extra, code = {}, exit_code(report)
-    if fixer is not None and plan is not None:
-        result = fixer.write(plan)
-        extra, code = {"written": result.written}, 2 if result.failed else code
-        stream = sys.stderr if args.json else sys.stdout
-        print(result.render(console.wants_colour(stream)), file=stream, flush=True)
-    if not outputs.write_all(report, args, engine):
+    code = exit_code(done.report)
+    extra: dict[str, list[str]] = {"written": []} if fixer else {}
+    try:
+        if fixer is not None and done.plan is not None:
+            result = fixer.write(done.plan)
+            extra, code = {"written": result.written}, 2 if result.failed else code
+            stream = sys.stderr if args.json else sys.stdout
+            print(result.render(console.wants_colour(stream)), file=stream, flush=True)
+        if not outputs.write_all(done.report, args, engine):
+            code = 2
+    except BrokenPipeError:
+        raise
+    except Exception as error:  # the report still stands, and so do the files that are left
+        console.say(breakdowns.of_exception(error).message)
         code = 2
     if isinstance(done.shown, dict):
         print(json.dumps(done.shown | extra), flush=True)
@@ -120,7 +131,7 @@ def _check(
 
 
 def exit_code(report: Report) -> int:
-    if report.trace.status == "refused":
+    if report.trace.status == "refused" or breakdowns.is_breakdown(report.trace):
         return 2
     return int(report.trace.status == "raised" or bool(report.alarms))
 

@@ -134,6 +134,10 @@ def _visible(line: str) -> str:
     return text.printable(_DECORATION.sub("", line).rstrip("\r").rpartition("\r")[2])
 
 
+def say(message: str) -> None:
+    _write(f"{text.printable(message)}\n")
+
+
 def _write(words: str) -> None:
     with contextlib.suppress(OSError, ValueError):  # nobody is reading; the check goes on
         sys.stderr.write(words)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 import threading
 from collections.abc import Iterator
 from functools import partial
@@ -14,7 +13,9 @@ from typing import Any
 from explorer import api, saved, text
 from explorer.cli import console, options, outputs
 from explorer.hosting.engines import Direct, Means
+from explorer.intake.filenames import as_text, on_disk
 from explorer.report import Report
+from explorer.runner import breakdowns
 from explorer.runner.job import DeviceChoice
 from explorer.view.compare import Comparison, compare_runs
 from explorer.view.viewer import Viewer
@@ -38,14 +39,14 @@ def add_parser(commands: options.Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    args.files = [args.a, args.b]
+    args.files = [as_text(args.a), as_text(args.b)]
     outputs.check_names(args)
     try:
         with options.engine(args) as engine, console.interruptible() as stop:
             a, b = (Viewer(_report(file, args, engine, stop)) for file in args.files)
-        comparison = compare_runs(a, b, (args.a, args.b))
+        comparison = compare_runs(a, b, tuple(args.files))
     except ValueError as error:
-        print(text.printable(str(error)), file=sys.stderr)
+        console.say(str(error))
         return 2
     words = text.printable("\n".join(_lines(comparison)))
     print(json.dumps(_to_dict(comparison)) if args.json else words)
@@ -60,12 +61,15 @@ def run(args: argparse.Namespace) -> int:
 def _report(file: str, args: argparse.Namespace, engine: Direct, stop: threading.Event) -> Report:
     if file.endswith(saved.SUFFIX):
         try:
-            return saved.loads(Path(file).read_bytes())
+            return saved.loads(Path(on_disk(file)).read_bytes())
         except (OSError, saved.UnreadableTraceError) as error:
             why = f"{error.strerror}." if isinstance(error, OSError) else error
             raise ValueError(f"{file} cannot be opened. {why}") from error
     with console.Progress(file, stop) as watch:
-        return engine.check(partial(_checked, file, args.device), watch)
+        report = engine.check(partial(_checked, file, args.device), watch)
+    if report.trace.error and breakdowns.is_breakdown(report.trace):
+        raise ValueError(f"{file} was not checked. {report.trace.error.message}")
+    return report
 
 
 def _checked(file: str, device: DeviceChoice, means: Means) -> Report:

@@ -9,9 +9,10 @@ from pathlib import Path
 from explorer import api, intake, text
 from explorer.cli import rewriting
 from explorer.intake import Script
+from explorer.intake.filenames import on_disk
 from explorer.repair import ITERATIONS_PAST_FAULT
 from explorer.report import Edit, Finding, Fix, Report
-from explorer.runner import Rerun, Runner, Watch
+from explorer.runner import Rerun, Runner, Watch, breakdowns
 from explorer.runner.job import DeviceChoice
 
 MAX_FIXES = 10
@@ -28,6 +29,7 @@ class Plan:
     steps: list[tuple[Finding, Fix]] = field(default_factory=list)
     read: dict[str, str] = field(default_factory=dict)  # each file's text as it ran
     left: str = ""  # why a fault remains
+    failed: bool = False  # we broke down while making it
     is_tidied: bool = False  # the script ran, and is written, as other text than its file holds
 
     @property
@@ -74,14 +76,18 @@ class Fixer:
             except intake.RefusedError as refusal:
                 return self._cut(plan, verified, f"{self._file} cannot be rerun: {refusal}")
             report = api.check_edited(script, trial, runner, device, watch)
+        if report.trace.error and breakdowns.is_breakdown(report.trace):
+            why = "" if report is first else f" {report.trace.error.message}"
+            return Plan(left=f"The check could not be completed.{why}", failed=True)
         if watch.stop.is_set():
             return self._cut(plan, 0, "You stopped the check.")
         return self._cut(plan, verified, _obstacle(report, plan.steps[verified:]))
 
     def write(self, plan: Plan) -> Result:
         if not plan.steps:
-            why = plan.left or "There is no fault to fix."
-            return Result([(f"Nothing was written. {why}", "warning" if plan.left else "plain")])
+            why = plan.left or "There is no fault to fix in what ran."
+            style: text.Style = "warning" if plan.left else "plain"
+            return Result([(f"Nothing was written. {why}", style)], failed=plan.failed)
         try:
             rewriting.rewrite(plan.edits, plan.read, self._started)
         except rewriting.RewriteError as error:
@@ -116,7 +122,7 @@ class Fixer:
 
     def _edited_script(self, plan: Plan) -> Script:
         source = plan.edits.get(self._file, self._script or "")
-        return intake.from_text(source, self._file, Path(self._file).absolute())
+        return intake.from_text(source, self._file, Path(on_disk(self._file)).absolute())
 
 
 def _next_step(report: Report) -> tuple[Finding, Fix] | None:
@@ -124,7 +130,8 @@ def _next_step(report: Report) -> tuple[Finding, Fix] | None:
     steps = [(finding, fix) for finding in report.alarms for fix in finding.fixes]
     for outcome in ("trains", "reveals-next"):
         for finding, fix in steps:
-            if fix.outcome == outcome and all(Path(edit.file).is_file() for edit in fix.edits):
+            paths = (Path(on_disk(edit.file)) for edit in fix.edits)
+            if fix.outcome == outcome and all(path.is_file() for path in paths):
                 return finding, fix
     return None
 
@@ -138,8 +145,12 @@ def _obstacle(report: Report, unverified: list[tuple[Finding, Fix]]) -> str:
     elif error is not None and report.trace.status in ("raised", "refused"):
         why = f"No fix is known for the {error.type}"
         why += f" at {error.file}:{error.line}." if error.line else "."
+    elif unverified:
+        why = "No rerun showed that the script then trains."
+    elif not report.trace.progress.passes:
+        why = "No backward pass was recorded, so the training was not checked."
     else:
-        why = "No rerun showed that the script then trains." if unverified else ""
+        why = ""
     if unverified:
         why = f"“{unverified[0][1].title}” only reveals a later fault. {why}"
     return why

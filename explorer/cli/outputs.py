@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from explorer import atomic
+from explorer.cli import console
 from explorer.hosting.engines import Direct
+from explorer.intake.filenames import as_text, on_disk
 from explorer.report import Report
-from explorer.text import printable
+from explorer.runner import breakdowns
 
 
 def check_names(args: argparse.Namespace) -> None:
@@ -23,7 +25,7 @@ def check_names(args: argparse.Namespace) -> None:
     for name in names:
         if not Path(name).absolute().parent.is_dir():
             args.error(f"{name} cannot be written: its folder does not exist.")
-        if Path(name).suffix.lower() in (".py", ".ipynb") or name in args.files:
+        if Path(name).suffix.lower() in (".py", ".ipynb") or as_text(name) in args.files:
             args.error(f"{name} would be overwritten. Give the output a name of its own.")
     for name in args.save:
         try:
@@ -34,8 +36,10 @@ def check_names(args: argparse.Namespace) -> None:
 
 def write_all(report: Report, args: argparse.Namespace, engine: Direct) -> bool:
     """With several scripts, each one's number and name go into the output's name."""
-    if not (args.html or args.save) or report.trace.status == "refused":
+    if not (args.html or args.save):
         return True
+    if report.trace.status == "refused" or breakdowns.is_breakdown(report.trace):
+        return True  # an earlier report is worth more than one of nothing
     from explorer import export
     from explorer.view.viewer import Viewer
 
@@ -45,7 +49,7 @@ def write_all(report: Report, args: argparse.Namespace, engine: Direct) -> bool:
         path = Path(name)
         if len(args.files) > 1:
             number = args.files.index(report.file) + 1
-            path = path.with_stem(f"{path.stem}-{number}-{Path(report.file).stem}")
+            path = path.with_stem(f"{path.stem}-{number}-{Path(on_disk(report.file)).stem}")
         content = partial(engine.call, export.content, viewer, suffix, classic=args.classic)
         results.append(write(path, content))
     return all(results)
@@ -53,10 +57,10 @@ def write_all(report: Report, args: argparse.Namespace, engine: Direct) -> bool:
 
 def write(path: Path, content: Callable[[], bytes]) -> bool:
     try:
-        path.write_bytes(content())
+        atomic.write(path, content())
     except (OSError, ValueError) as error:
-        why = error.strerror if isinstance(error, OSError) else str(error).rstrip(".")
-        print(printable(f"{path} was not written: {why}."), file=sys.stderr)
+        why = getattr(error, "strerror", None) or str(error).rstrip(".")
+        console.say(f"{path} was not written: {why}.")
         return False
-    print(printable(f"Wrote {path}."), file=sys.stderr)
+    console.say(f"Wrote {path}.")
     return True

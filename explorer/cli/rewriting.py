@@ -6,16 +6,15 @@ import contextlib
 import difflib
 import io
 import os
-import shutil
 import stat
-import sys
-import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from explorer import atomic
 from explorer.intake.encoding import decode
+from explorer.intake.filenames import on_disk
 
 _BOM = "\ufeff"
 
@@ -28,8 +27,9 @@ class RewriteError(Exception):
 
 def text_on_disk(file: str) -> str | None:
     """None for what is not a readable text file; a pipe is left for the check to read."""
+    path = Path(on_disk(file))
     try:
-        data = Path(file).read_bytes() if Path(file).is_file() else None
+        data = path.read_bytes() if path.is_file() else None
         return None if data is None else "".join(f"{x}\n" for x in _bare(decode(data)[0]))
     except (OSError, SyntaxError, ValueError, LookupError):
         return None
@@ -44,10 +44,10 @@ def rewrite(edits: dict[str, str], read: dict[str, str], since: float) -> None:
     with contextlib.ExitStack() as cleanup:
         staged = {}
         for file, source in edits.items():
-            path = Path(os.path.realpath(file))  # a link stays a link
+            path = Path(os.path.realpath(on_disk(file)))  # a link stays a link
             try:
                 data = _new_bytes(file, path, source, read[file], since)
-                staged[file] = cleanup.enter_context(_staged(path, data)), path
+                staged[file] = cleanup.enter_context(atomic.staged(path, data)), path
             except OSError as error:
                 raise RewriteError(f"{file} cannot be written: {error.strerror}.") from error
         for done, (file, (temporary, path)) in enumerate(staged.items()):
@@ -100,25 +100,3 @@ def _in_the_style_of(old: str, new: str) -> str:
         new_ends[-1] = ""
     body = "".join(line + end for line, end in zip(new_lines, new_ends, strict=True))
     return _BOM * old.startswith(_BOM) + body
-
-
-@contextlib.contextmanager
-def _staged(path: Path, data: bytes) -> Iterator[str]:
-    """A complete file beside `path`, with its permissions and owner."""
-    descriptor, name = tempfile.mkstemp(prefix=".explorer-", dir=path.parent)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        if sys.platform != "win32":
-            status = path.stat()
-            for owner in (status.st_uid, -1):  # only root may give a file away
-                with contextlib.suppress(PermissionError):
-                    os.chown(name, owner, status.st_gid)
-        shutil.copystat(path, name)
-        os.utime(name)
-        yield name
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(name)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from explorer.intake import names
 from explorer.intake.encoding import decode, is_pythons_own
+from explorer.intake.filenames import as_text, on_disk
 from explorer.intake.notebook import Notebook, is_notebook
 from explorer.intake.reindent import reindented
 from explorer.intake.scanner import margin, statement_starts
@@ -24,15 +25,15 @@ MAX_FILE_BYTES = 50_000_000  # a notebook's outputs, which are not read, can be 
 
 def read(name: str) -> bytes:
     try:
-        with Path(name).open("rb") as file:
+        with Path(on_disk(name)).open("rb") as file:
             return file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         message = f"The file cannot be read: {error.strerror}."
-        raise RefusedError(type(error).__name__, message, name) from error
+        raise RefusedError(type(error).__name__, message, as_text(name)) from error
 
 
 def from_file(name: str) -> Script:
-    data, path = read(name), Path(name).absolute()
+    data, path, name = read(name), Path(on_disk(name)).absolute(), as_text(name)
     text, encoding = _decoded(data, name)
     script = from_text(text, name, path)
     if is_pythons_own(data, encoding):

@@ -57,8 +57,9 @@ def enforce(
                 limit = _exceeded(child, output, time.monotonic() - started, watch, limits)
         if limit is not None:
             if limit.type in ("Stopped", "TimeLimit") and watch.nodes:
-                (folder / files.STOP).touch()
-                wait(NOTICE_SECONDS)
+                with contextlib.suppress(OSError):  # the signal below needs no room on a disk
+                    (folder / files.STOP).touch()
+                    wait(NOTICE_SECONDS)
             if waiter.is_alive():
                 with contextlib.suppress(psutil.Error):
                     psutil.Process(child.pid).terminate()

@@ -9,6 +9,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from explorer.intake.filenames import on_disk
+
 MB = 2**20
 
 JOB = "job.json"
@@ -83,6 +85,10 @@ class Job(Struct):
     steps: int | None = None
     hidden: tuple[str, ...] = ()  # paths that a rerun must not find
     caps: Caps | None = None
+
+    def __post_init__(self) -> None:
+        """The supervisor sets these two `as_text`, and a child gets the real names back."""
+        self.path, self.folder = on_disk(self.path), on_disk(self.folder)
 
 
 @dataclass

@@ -5,6 +5,7 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from explorer.intake import Script
+from explorer.runner.breakdowns import BreakdownError, is_breakdown
 from explorer.runner.job import STAND_IN, DeviceChoice, Rerun, Watch
 from explorer.runner.supervisor import Runner
 from explorer.trace import Trace
@@ -15,11 +16,14 @@ class Once(Runner):
 
     With `guarded` it guards the first too: that is how each run that is no trial is then made,
     and its edits lie under those of every trial.
+
+    Where we fail to make a later run, it raises `BreakdownError`, so that nobody judges that run.
     """
 
     def __init__(self, runner: Runner, guarded: Rerun | None = None) -> None:
         self.limits = runner.limits
         self._runner, self._guarded = runner, guarded
+        self._has_run = False
 
     def run(
         self,
@@ -28,8 +32,12 @@ class Once(Runner):
         watch: Watch | None = None,
         rerun: Rerun | None = None,
     ) -> Trace:
-        guarded, self._guarded = self._guarded, self._guarded or STAND_IN
+        is_first, self._has_run = not self._has_run, True
+        guarded = self._guarded if is_first else self._guarded or STAND_IN
         if guarded is not None:
             rerun = rerun or guarded
             rerun = replace(rerun, edits=guarded.edits | rerun.edits)
-        return self._runner.run(script, device, watch, rerun)
+        trace = self._runner.run(script, device, watch, rerun)
+        if trace.error and not is_first and (trace.status == "refused" or is_breakdown(trace)):
+            raise BreakdownError(trace.error.message)
+        return trace

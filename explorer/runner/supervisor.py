@@ -6,7 +6,6 @@ import contextlib
 import math
 import os
 import sys
-import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,12 +14,14 @@ from urllib.parse import quote
 import msgspec
 
 from explorer.intake import Script
-from explorer.runner import endings, launch
+from explorer.intake.filenames import as_text
+from explorer.runner import breakdowns, endings, launch, scratch
 from explorer.runner import job as files
 from explorer.runner.confinement import run as confinement
 from explorer.runner.enforcement import enforce
 from explorer.runner.job import DeviceChoice, Job, Limits, Rerun, Watch
 from explorer.runner.output import Output
+from explorer.runner.results import NOTHING_SAVED
 from explorer.trace import Error, Trace
 
 
@@ -40,6 +41,7 @@ class Runner:
         A `confined` runner always forks and passes on no environment. Where it cannot confine a
         script, it refuses it.
         """
+        scratch.clear_abandoned()
         self.confined = confined
         self.arguments = arguments
         self.limits = limits or Limits()
@@ -67,40 +69,54 @@ class Runner:
         rerun: Rerun | None = None,
     ) -> Trace:
         watch = watch or Watch()
-        is_trial = rerun is not None and not rerun.stands_in
+        is_trial = _is_trial(rerun)
         limits = self._rerun_limits(watch) if is_trial else self.limits
         job = Job(script.name, script.text, "", "", device, rerun, steps=limits.steps)
         job.arguments = tuple(quote(os.fsencode(argument)) for argument in self.arguments)
-        if self.confined:
-            job.rerun = rerun if is_trial else None  # a confined run needs no guard
-            return confinement.run(self._launcher, script, job, watch, limits)
-        with tempfile.TemporaryDirectory(prefix="explorer-", ignore_cleanup_errors=True) as name:
-            folder = Path(name).resolve()
-            path, working = script.path, Path.cwd()
-            if path is None:
-                working = folder / files.WORK
-                working.mkdir()
-                path = working / "script.py"
-                path.write_text(script.text, encoding="utf-8")
-            job.path, job.folder = str(path), str(working)
-            job.hidden = watch.created if rerun else ()
-            (folder / files.JOB).write_bytes(msgspec.json.encode(job))
-            try:
-                child = self._launcher.start(folder)
-            except launch.LaunchError as error:
-                return Trace(status="refused", error=Error("LaunchError", str(error)))
-            started, watch.iteration, watch.nodes = time.monotonic(), 0, 0
-            if not is_trial:
-                watch.stage = "Running"
-            output = Output(child.output, (lambda _: None) if is_trial else watch.on_output)
-            limit, code = enforce(child, output, folder, watch, limits)
-            trace = self._result(folder, job, limit, code)
-            if not is_trial:
-                watch.seconds = time.monotonic() - started
-            if rerun is None:
-                watch.created = _created(folder)
-        trace.output = output.text()
+        try:
+            if self.confined:
+                job.rerun = rerun if is_trial else None  # a confined run needs no guard
+                trace = confinement.run(self._launcher, script, job, watch, limits)
+            else:
+                with scratch.folder() as folder:
+                    trace = self._run_in(folder, script, job, watch, limits)
+        except OSError as error:
+            why = breakdowns.unsaved(f"The run could not be set up: {error.strerror or error}")
+            trace = Trace(status="refused", error=why)
+        if _lacked_room(job, trace):
+            why = breakdowns.unsaved("The run could not write to its scratch folder")
+            trace = Trace(status="stopped", error=why, output=trace.output)
         trace.sources.setdefault(script.name, script.text)
+        return trace
+
+    def _run_in(
+        self, folder: Path, script: Script, job: Job, watch: Watch, limits: Limits
+    ) -> Trace:
+        path = script.path
+        working = Path.cwd() if path else folder / files.WORK
+        if path is None:
+            working.mkdir()
+            path = working / "script.py"
+            path.write_text(script.text, encoding="utf-8")
+        job.path, job.folder = as_text(str(path)), as_text(str(working))
+        job.hidden = watch.created if job.rerun else ()
+        (folder / files.JOB).write_bytes(msgspec.json.encode(job))
+        try:
+            child = self._launcher.start(folder)
+        except launch.LaunchError as error:
+            return Trace(status="refused", error=Error("LaunchError", str(error)))
+        started, watch.iteration, watch.nodes = time.monotonic(), 0, 0
+        is_trial = _is_trial(job.rerun)
+        if not is_trial:
+            watch.stage = "Running"
+        output = Output(child.output, (lambda _: None) if is_trial else watch.on_output)
+        limit, code = enforce(child, output, folder, watch, limits)
+        trace = self._result(folder, job, limit, code)
+        if not is_trial:
+            watch.seconds = time.monotonic() - started
+        if job.rerun is None:
+            watch.created = _created(folder)
+        trace.output = output.text()
         return trace
 
     def _rerun_limits(self, watch: Watch) -> Limits:
@@ -115,18 +131,25 @@ class Runner:
         final = folder / files.TRACE
         try:
             trace = self._read(final if final.exists() else folder / files.CHECKPOINT)
+        except (OSError, msgspec.DecodeError) as error:
+            why = breakdowns.unsaved(f"The recording could not be read: {error}")
+            return Trace(status="stopped", error=why)
         except ValueError as error:
             return Trace(status="stopped", error=Error("TraceLimit", str(error)))
         if (blocked := folder / files.WORKER_BLOCKED).exists():
             reason = blocked.read_text(encoding="utf-8", errors="replace")
             trace.status, trace.error = "stopped", Error(files.BLOCKED, reason)
         elif not final.exists():
+            limit = None if code == NOTHING_SAVED else limit
             trace.status = "stopped" if limit else "raised"
             why = limit or Error(endings.DIED, endings.death(code))
             trace.error = Error(why.type, why.message, job.name, _last_line(folder, job.path))
         elif trace.error is not None and trace.error.type == "Stopped":
             why = limit or Error("Stopped", "Another program ended the run.")
             trace.error = msgspec.structs.replace(trace.error, type=why.type, message=why.message)
+        elif breakdowns.is_breakdown(trace):
+            if trace.error and breakdowns.NO_ROOM.search(trace.error.message):
+                trace.remarks.append(breakdowns.MAKE_ROOM)
         elif job.rerun and job.rerun.stands_in and trace.error and trace.error.type == files.ENOUGH:
             message = f"The run was ended after step {job.steps:,}."
             trace.error = Error(files.STEP_LIMIT, message, trace.error.file, trace.error.line)
@@ -142,10 +165,22 @@ class Runner:
             return Trace()
         if path.stat().st_size > self.limits.trace_mb * 2**20:
             raise ValueError(f"The recording is larger than {self.limits.trace_mb} MB.")
-        try:
-            return Trace.from_json(path.read_bytes())
-        except msgspec.DecodeError as error:
-            raise ValueError(f"The recording could not be read: {error}") from error
+        return Trace.from_json(path.read_bytes())
+
+
+def _is_trial(rerun: Rerun | None) -> bool:
+    return rerun is not None and not rerun.stands_in
+
+
+def _lacked_room(job: Job, trace: Trace) -> bool:
+    """Whether what looks like the script's error came from our scratch folder."""
+    error = trace.error
+    if error is None or trace.status != "raised":
+        return False
+    if error.type == endings.DIED:
+        return error.message == endings.death(NOTHING_SAVED)
+    is_guarded = job.rerun is not None and job.caps is None  # so it writes nowhere else
+    return is_guarded and bool(breakdowns.NO_ROOM.search(error.message))
 
 
 def _created(folder: Path) -> tuple[str, ...]:
