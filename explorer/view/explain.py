@@ -5,7 +5,10 @@ from __future__ import annotations
 import re
 
 from explorer.trace import Node
-from explorer.view.glossary import NODES
+from explorer.view.glossary import DROPOUT, NODES
+
+CONJUGATED = "The values are complex, so each factor of g is conjugated."
+_DROPOUT_CALL = re.compile(r"(feature_)?dropout([123]d)?_?")  # alpha dropout scales otherwise
 
 
 def kind_of(name: str) -> str:
@@ -21,9 +24,11 @@ def explain(node: Node) -> tuple[str, str]:
     if node.function is not None:
         name = node.function.name
         return f"The custom Function `{name}`.", f"whatever {name}.backward returns"
-    if node.name == "MulBackward0" and "dropout" in node.op:
-        return NODES["NativeDropout"]
-    words, derivative = NODES.get(kind_of(node.name)) or _from_the_facts(node)
+    if node.name == "MulBackward0" and _DROPOUT_CALL.fullmatch(node.op):
+        return DROPOUT
+    words, derivative = NODES.get(node.name) or (_from_the_facts(node), "")
+    if _has_complex_factors(node, derivative):
+        words += f" {CONJUGATED}"
     if node.name == "CopySlices" and node.op == "_pad_packed_sequence":
         words += " Here it copies time steps into the padded tensor."
     elif node.name == "CopySlices" and node.op:
@@ -31,7 +36,12 @@ def explain(node: Node) -> tuple[str, str]:
     return words, derivative
 
 
-def _from_the_facts(node: Node) -> tuple[str, str]:
+def _has_complex_factors(node: Node, derivative: str) -> bool:
+    is_complex = any(output.is_complex for output in node.outputs)
+    return is_complex and bool(re.search(r"[·/]|ᵀ g|times", derivative))
+
+
+def _from_the_facts(node: Node) -> str:
     kind = kind_of(node.name)
     if kind.endswith("Backward"):
         words = f"Differentiates the backward of `{kind_of(kind)}`, for a second derivative."
@@ -43,4 +53,4 @@ def _from_the_facts(node: Node) -> tuple[str, str]:
     words += f" It passes a gradient to {inputs} input{'s' * (inputs != 1)}"
     kept = ", ".join(f"`{saved.name}`" for saved in node.saved[:4])
     words += f", and keeps {kept} to compute it." if kept else ", and keeps no tensor to do so."
-    return words, "dx = gᵀ J, where J is the operation's Jacobian"
+    return words

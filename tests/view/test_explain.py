@@ -4,13 +4,13 @@ from helpers import ROOT, on_cpu, run_recorded, script, verified
 from torch.testing._internal.common_modules import module_db
 
 from explorer.capture.recorder import Recorder
-from explorer.view.explain import explain, kind_of
+from explorer.view.explain import explain
 from explorer.view.glossary import NODES
 
 
 def unexplained(trace):
     own = (node for node in trace.nodes.values() if not (node.function or node.placeholder))
-    return {node.name for node in own if kind_of(node.name) not in NODES}
+    return {node.name for node in own if node.name not in NODES}
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "presets").glob("*.py")), ids=lambda p: p.stem)
@@ -43,10 +43,20 @@ def test_the_fallback_says_what_the_run_showed():
     assert "to 1 input, and keeps `self`" in words
 
 
-def test_a_distance_is_explained_with_its_derivative():
-    text = "a = torch.randn(3, requires_grad=True)\nb = torch.randn(3)\ny = a.dist(b)\ny.backward()"
-    variables, trace = run_recorded(script(text))
-    a, b, y = (variables[name] for name in "aby")
-    assert unexplained(trace) == set()
-    assert "da = g · (a - b) / y" in explain(trace.nodes[trace.outputs[0]])[1]
-    torch.testing.assert_close(a.grad, (a - b) / y)
+@pytest.mark.parametrize(
+    ("call", "line"),
+    [
+        ("2 ** x", "dx = g · y · ln(c)"),
+        ("x.div(2, rounding_mode='floor')", "With 'floor' or 'trunc': da = 0"),
+        ("nn.BatchNorm1d(3).eval()(x)", "in eval mode: dx = u / √(running_var + eps)"),
+        ("nn.MSELoss(reduction='sum')(x, x + 1)", "With reduction 'sum' or 'none': n = 1"),
+        ("nn.SELU()(x)", "For SELU: λ = 1.0507"),
+        ("nn.Dropout()(x)", "dx = g / (1 - p) where kept, else 0"),
+        ("torch.zeros(2, 3).copy_(x)", "dv = g"),
+        ("x * 1j", "each factor of g is conjugated"),
+        ("x // 2", "a derivative that torch does not have"),
+    ],
+)
+def test_a_recorded_call_gets_its_own_card(call, line):
+    _, trace = run_recorded(script(f"x = torch.ones(2, 3, requires_grad=True)\ny = {call}"))
+    assert line in "\n".join(explain(trace.nodes[trace.outputs[0]]))

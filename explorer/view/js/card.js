@@ -39,8 +39,12 @@ class Card {
     const prose = html(card, "p");
     words.split("`").forEach((part, i) => html(prose, i % 2 ? "code" : "span", {}, part));
     if (derivative) {
-      html(card, "p", { class: "code" }, derivative);
-      if (derivative.includes("=")) html(card, "small", {}, "y is the result, g its gradient, dx what x is sent.");
+      const formula = html(card, "div", { class: "code" });
+      // An equation that wraps is indented, so that it does not read as two.
+      const style = "padding-left: 1.5em; text-indent: -1.5em";
+      for (const line of derivative.split("\n")) html(formula, "div", {}, line).style.cssText = style;
+      const legend = "y is the result, g its gradient, dx what x is sent: the sum over its copies, if x was broadcast.";
+      if (derivative.includes("=")) html(card, "small", {}, legend);
     }
     if (code) html(card, "p", { class: "code" }, code);
     this.steps = html(card, "div", { class: "steps" });
