@@ -45,7 +45,7 @@ def open_menu(on_file: Callable[[str, bytes], None]) -> None:
 
     with st.popover("Open file", key=f"open-{count}", disabled=bool(mode.editing_problem())):
         st.file_uploader(
-            "A script, a notebook or a saved trace",
+            "A Python script, a notebook or a saved trace",
             key=f"upload-{count}",
             on_change=uploaded,
             max_upload_size=HOSTED_UPLOAD_MB if mode.reason() else MAX_UPLOAD_MB,

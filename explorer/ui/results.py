@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from explorer import api, export, intake, saved
+from explorer import api, export, saved
 from explorer.course import picks
 from explorer.hosting.engines import Means
 from explorer.hosting.workers import OverrunError
@@ -23,6 +23,7 @@ from explorer.renumber import as_one_script
 from explorer.report import Driver, DriverChoice, Report
 from explorer.runner.job import DeviceChoice
 from explorer.trace import Error, Trace
+from explorer.ui import uploads
 from explorer.view import plots, verdict
 from explorer.view.fold import View
 from explorer.view.viewer import Viewer
@@ -144,16 +145,18 @@ def of_check(request: Request, draw_early: bool, means: Means) -> Result:
 
 
 def of_upload(name: str, data: bytes, device: DeviceChoice, max_mb: int | None) -> Result | str:
-    """A saved trace's result, or any other file's text. `max_mb` is a hosted server's limit.
+    """A saved trace's result, or the code in any other file. `max_mb` is a hosted server's limit.
 
     Raises `ValueError`.
     """
     if not saved.is_trace(name, data):
-        try:
-            return intake.editor_text(data, name)
-        except intake.RefusedError as error:
-            raise ValueError(str(error)) from error
-    report = as_one_script(saved.loads(data, max_mb or saved.MAX_MB))
+        return uploads.code_in(name, data)
+    try:
+        report = as_one_script(saved.loads(data, max_mb or saved.MAX_MB))
+    except saved.UnreadableTraceError as error:
+        if name.endswith(saved.SUFFIX):
+            raise
+        raise ValueError(f"{error} {uploads.WHAT_OPENS}") from error  # any gzip file comes here
     result = of_report(Request(report.trace.sources.get(report.file, ""), device), report)
     kept = result.report, result.wording, result.request.text
     if max_mb is not None and len(msgspec.json.encode(kept)) > MAX_HOSTED_BYTES:
