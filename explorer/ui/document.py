@@ -10,23 +10,17 @@ from explorer.course.scales import Scales
 from explorer.hosting.workers import BusyError
 from explorer.report import DriverChoice
 from explorer.runner.job import DeviceChoice
-from explorer.ui import checks, mode, results
+from explorer.ui import checks, history, merging, mode, results
 from explorer.ui.attempts import Attempts
 from explorer.ui.checks import Check
+from explorer.ui.history import Version
 from explorer.ui.presets import Preset
 from explorer.ui.results import Request, Result
 from explorer.ui.visitors import Visitor
 from explorer.view.fold import View
 from explorer.view.viewer import OPENING
 
-KEPT_VERSIONS = 50
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class Version:
-    text: str
-    held: str
 
 
 @dataclass(frozen=True)
@@ -49,7 +43,6 @@ class Document:
     future: list[Version] = field(default_factory=list)
     choices: dict[str, DriverChoice] = field(default_factory=dict)  # by the text they are for
     offered: dict[str, DriverChoice] = field(default_factory=dict)  # the same, for held text
-    displaced: str = ""  # an edit that a link has pushed back behind Undo
     check: Check | None = None
     result: Result | None = None
     shown: Result | None = None  # `result`, or what an exercise leaves of it
@@ -156,41 +149,56 @@ class Document:
 
     def replace(self, text: str) -> None:
         """Text that was held stays so: it may have been made from the held one."""
-        self.remember(self.text, self.held)
+        if text != self.text or self.held:
+            self.remember(Version(self.text, self.held))
         self._show(Version(text, self.held))
 
-    def remember(self, text: str, held: str) -> None:
+    def remember(self, version: Version) -> None:
         """Make it what Undo brings back."""
-        self.past = [*self.past[1 - KEPT_VERSIONS :], Version(text, held)]
+        history.push(self.past, version)
 
     def hold(self, text: str, source: str) -> None:
         """Show text that the visitor has not just written, and do not run it."""
         self.stop()
-        self.replace(text)
-        self.held, self.check, self.result = source, None, None
+        self.remember(Version(self.text, self.held))
+        self._show(Version(text, source))
+        self.check, self.result = None, None
 
     def adopt(self, text: str) -> None:
-        """Replace the text with one that we made from it, for which the form's values hold."""
+        """Change the text to one that we made from it, for which the form's values hold."""
         self._choices[text] = self.choice
-        self.replace(text)
+        self.remember(Version(self.text, self.held, edited_to=text))
+        self._show(Version(text, self.held))
 
     def reset(self) -> None:
         self.choices.clear()
-        self.attempts, self.displaced = Attempts(), ""
+        self.attempts = Attempts()
         if self.text != self.preset.text:
             self.replace(self.preset.text)
         self.held = ""
 
-    def undo(self) -> None:
-        if self.past:
-            self.future = [*self.future[1 - KEPT_VERSIONS :], Version(self.text, self.held)]
-            self._show(self.past.pop())
+    def undo(self) -> bool:
+        """Returns whether later typing had to go too. Redo then has it."""
+        return self._travel(self.past, self.future)
 
-    def redo(self) -> None:
-        if self.future:
-            version = self.future.pop()
-            self.replace(version.text)
-            self.held = version.held
+    def redo(self) -> bool:
+        """As `undo`, the other way."""
+        return self._travel(self.future, self.past)
+
+    def _travel(self, source: list[Version], target: list[Version]) -> bool:
+        if not source:
+            return False
+        was_edit = not source[-1].is_displaced
+        self._show(history.travel(source, target, Version(self.text, self.held), self._merged))
+        return was_edit and target[-1].is_displaced
+
+    def _merged(self, base: str, one: str, other: str) -> str | None:
+        if mode.editing_problem():  # nothing was typed, and only texts that we made may run
+            return None
+        try:
+            return self.visitor.call(merging.merged, base, one, other)
+        except ValueError:  # the server is busy, or it took too long
+            return None
 
     def _request(self, device: DeviceChoice) -> Request:
         path = None if mode.reason() else self.preset.path

@@ -12,13 +12,22 @@ function read() {
   }
 }
 
+function withoutHistory(key, value) {
+  return Array.isArray(value) ? [] : value;
+}
+
+function holds(draft, text) {
+  return [draft, ...(draft?.past ?? []), ...(draft?.future ?? [])].some((version) => version?.text === text);
+}
+
 function write(changes, link) {
   const { drafts } = read();
   for (const [name, draft] of Object.entries(changes)) {
     if (draft === null) delete drafts[name];
     else drafts[name] = draft;
   }
-  const kept = JSON.stringify({ drafts, link });
+  let kept = JSON.stringify({ drafts, link });
+  if (kept.length >= MAX_CHARACTERS) kept = JSON.stringify({ drafts, link }, withoutHistory);
   try {
     if (kept.length < MAX_CHARACTERS) sessionStorage.setItem(KEY, kept);
   } catch {
@@ -49,12 +58,18 @@ export default function ({ data, setStateValue }) {
     setStateValue("found", null); // or every message would carry the drafts
   }
 
+  // An action has replaced the editor, perhaps before the server heard of its last typing.
+  if (memory.typed && memory.typed.editor !== data.editor) {
+    const { preset, text } = memory.typed;
+    memory.typed = null;
+    if (!holds(data.drafts[preset], text)) setStateValue("late", { page: data.page, preset, text });
+  }
+
   // The editor may be ahead of the server, by a moment's typing or by an outage.
   const withTyping = () => ({ [data.open]: { ...data.drafts[data.open], text: memory.typed.text } });
-  write({ ...data.drafts, ...(memory.typed?.editor === data.editor && withTyping()) }, data.link);
+  write({ ...data.drafts, ...(memory.typed && withTyping()) }, data.link);
   const onTyping = ({ detail: [text] }) => {
-    if (data.open === null) return;
-    memory.typed = { editor: data.editor, text };
+    memory.typed = { editor: data.editor, preset: data.open, text };
     write(withTyping(), data.link);
   };
   memory.listening?.abort();

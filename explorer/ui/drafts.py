@@ -10,18 +10,23 @@ import msgspec
 import streamlit as st
 
 from explorer import share
-from explorer.ui import components, editor, sharing
+from explorer.ui import components, editor, history, mode, sharing
 from explorer.ui.document import Document
+from explorer.ui.history import Version
 
 RESTORED = "Your code is back from this browser tab."
+STORED_EDITS = 3  # fixes and slider moves that can be undone after a reload
+STORED_CHARACTERS = 1_200_000  # leaves drafts.js room for JSON's escapes
 
 _drafts = st.components.v2.component("autograd_drafts", js=components.asset("drafts.js"))
 
 
-class _Draft(msgspec.Struct):
+class _Draft(msgspec.Struct, omit_defaults=True):
     text: str
     held: str = ""
-    displaced: str = ""
+    past: list[Version] = msgspec.field(default_factory=list)
+    future: list[Version] = msgspec.field(default_factory=list)
+    displaced: str = ""  # all of the past that earlier releases stored
 
 
 class _Found(msgspec.Struct):
@@ -30,19 +35,25 @@ class _Found(msgspec.Struct):
     link: int = 0  # the one that the tab was on
 
 
+class _Late(msgspec.Struct):
+    """The last text of an editor that has been replaced."""
+
+    page: str
+    preset: str
+    text: str
+
+
 def keep(document: Document) -> None:
-    """A file of the user's is left out: a reload shows it as it is on disk."""
     state = st.session_state
-    documents = {name: each for name, each in state.documents.items() if each.preset.path is None}
     data = {
         "page": _page(),
         "restored": state.get("drafts_restored", False),
-        "drafts": {name: _draft_of(each) for name, each in documents.items()},
+        "drafts": msgspec.to_builtins(_drafts_of(state.documents, document)),
         "link": _link(),
         "editor": editor.key(document),
-        "open": document.preset.name if document.preset.path is None else None,
+        "open": document.preset.name,
     }
-    _drafts(key="drafts", data=data, on_found_change=lambda: None)
+    _drafts(key="drafts", data=data, on_found_change=lambda: None, on_late_change=_heard_late)
 
 
 def restore(document_named: Callable[[str], Document]) -> None:
@@ -57,31 +68,89 @@ def restore(document_named: Callable[[str], Document]) -> None:
         return
     is_same_link = found.link == _link()
     for name, draft in found.drafts.items():
-        if name in state.presets and state.presets[name].path is None:
+        if name in state.presets:
             _put_back(document_named(name), draft, is_same_link)
     state.drafts_restored = True
 
 
-def _draft_of(document: Document) -> object:
-    if document.text == document.preset.text and not document.displaced:
-        return None
-    return msgspec.to_builtins(_Draft(document.text, document.held, document.displaced))
+def _heard_late() -> None:
+    """Typing that was on its way while an action replaced the editor goes behind Undo."""
+    state = st.session_state
+    try:
+        late = msgspec.convert(state["drafts"].get("late"), _Late)
+    except msgspec.ValidationError:
+        return
+    document: Document | None = state.documents.get(late.preset)
+    if late.page != _page() or document is None or mode.editing_problem():
+        return
+    text = editor.acceptable(late.text)
+    known = [each.text for each in document.past + document.future]
+    if text not in (document.text, document.preset.text, *known):
+        document.remember(Version(text, RESTORED))
+        state.notice = (
+            f"Your last typing in {late.preset} came too late. Undo there brings it back."
+        )
+
+
+def _drafts_of(documents: dict[str, Document], shown: Document) -> dict[str, _Draft | None]:
+    """Every text, and as much of the history as fits: the shown document's first."""
+    room = STORED_CHARACTERS - sum(len(each.text) for each in documents.values())
+    drafts: dict[str, _Draft | None] = {}
+    for name, document in ({shown.preset.name: shown} | documents).items():
+        past, future = (_worth_storing(each, document) for each in (document.past, document.future))
+        by_need = [*future[::-1], *past[::-1]]
+        by_need.sort(key=lambda version: not version.is_displaced)
+        fitting = set()
+        for version in by_need:
+            size = len(version.text) + len(version.edited_to or "")
+            if size <= room:
+                room -= size
+                fitting.add(version)
+        draft = _Draft(document.text, document.held)
+        draft.past = [version for version in past if version in fitting]
+        draft.future = [version for version in future if version in fitting]
+        is_untouched = document.text == document.preset.text and not fitting
+        drafts[name] = None if is_untouched else draft
+    return drafts
+
+
+def _worth_storing(versions: list[Version], document: Document) -> list[Version]:
+    """Each once, and not the preset's own text, which Reset brings back."""
+    latest = {(each.text, each.edited_to): each for each in reversed(versions)}
+    latest.pop((document.preset.text, None), None)
+    return history.newest(list(latest.values())[::-1], STORED_EDITS)
 
 
 def _put_back(document: Document, draft: _Draft, is_same_link: bool) -> None:
-    text, displaced = editor.acceptable(draft.text), editor.acceptable(draft.displaced)
-    source = draft.held if draft.held in (sharing.FROM_LINK, sharing.FROM_TRACE) else RESTORED
+    last = _restored(Version(draft.text, draft.held))
+    past = [_restored(each) for each in draft.past]
+    future = [_restored(each) for each in draft.future]
+    if draft.displaced:
+        past.append(_restored(Version(draft.displaced)))
     is_free = is_same_link if document.held else document.text == document.preset.text
-    if is_free and text != document.text:
-        document.hold(text, source)
-    elif text not in (document.text, document.preset.text) and (
-        source == RESTORED or not displaced
-    ):
-        displaced = text  # another link, or typing, came first
-    if displaced:
-        document.displaced = displaced
-        document.remember(displaced, RESTORED)
-        st.session_state.notice = "Undo brings back the code that this tab held before."
+    is_file = document.preset.path is not None  # a reload shows it as it is on disk
+    if is_free and not is_file and last.text != document.text:
+        document.hold(last.text, last.held)
+    elif last.text not in (document.text, document.preset.text):
+        past.append(last)  # the file, another link, or typing came first
+    for version in past:
+        document.remember(version)
+    for version in future:
+        history.push(document.future, version)
+    if document.preset.name != st.session_state.chosen:
+        return
+    for button, versions in (("Undo", past), ("Redo", future)):
+        if versions and versions[-1].is_displaced:
+            st.session_state.notice = f"{button} brings back the code that this tab held before."
+
+
+def _restored(version: Version) -> Version:
+    """Nothing from the browser's storage runs by itself."""
+    is_foreign = version.held in (sharing.FROM_LINK, sharing.FROM_TRACE)
+    edited_to = version.edited_to and editor.acceptable(version.edited_to)
+    return Version(
+        editor.acceptable(version.text), version.held if is_foreign else RESTORED, edited_to
+    )
 
 
 def _link() -> int:

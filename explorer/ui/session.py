@@ -76,6 +76,25 @@ def edit_and_run(edit: Action) -> None:
     soon(action)
 
 
+def undo() -> None:
+    _travel(Document.undo, "Undo", "Redo")
+
+
+def redo() -> None:
+    _travel(Document.redo, "Redo", "Undo")
+
+
+def _travel(move: Callable[[Document], bool], button: str, opposite: str) -> None:
+    def edit(document: Document) -> None:
+        if move(document):
+            st.session_state.notice = (
+                f"{button} could not keep your later changes, which overlap with it."
+                f" {opposite} brings them back, after a reload too."
+            )
+
+    edit_and_run(edit)
+
+
 def adopt(source: str) -> None:
     """Put a text that was made from the last run's, such as a fix, in the editor."""
 
@@ -102,12 +121,13 @@ def open_file(name: str, data: bytes) -> None:
     try:
         opened = state.visitor.call(results.of_upload, name, data, device(), max_mb)
     except ValueError as error:
-        state.notice = f"{name} cannot be opened. {error}"
+        state.notice = f"{name} cannot be opened. {error} The editor is unchanged."
         return
 
     def action(document: Document) -> None:
         document.choices.clear()
         document.offered.clear()
+        before = document.text
         if isinstance(opened, str):
             document.replace(opened)
             document.run(device())
@@ -116,6 +136,8 @@ def open_file(name: str, data: bytes) -> None:
             document.stop()
             document.check, document.held = None, sharing.FROM_TRACE
             document.show_result(checks.numbered(opened))
+        if before not in (document.text, document.preset.text):
+            state.notice = f"{name} is open. Undo brings back the code that was here."
 
     _open(presets.OWN)
     soon(action)

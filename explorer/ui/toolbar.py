@@ -33,11 +33,10 @@ def show(document: Document) -> None:
         )
         run = (lambda each: each.run(session.device()),)
         st.button("Run", type="primary", on_click=session.soon, args=run)
-        edit = session.edit_and_run
-        st.button("Undo", disabled=not document.past, on_click=edit, args=(Document.undo,))
+        st.button("Undo", disabled=not document.past, on_click=session.undo)
         if document.future:
-            st.button("Redo", on_click=edit, args=(Document.redo,))
-        st.button("Reset", on_click=edit, args=(Document.reset,))
+            st.button("Redo", on_click=session.redo)
+        st.button("Reset", on_click=session.edit_and_run, args=(Document.reset,))
         files.open_menu(session.open_file)
         files.export_menu(document)
         sharing.menu(document, session.device(), session.is_exercise())
