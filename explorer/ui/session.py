@@ -88,7 +88,7 @@ def _travel(move: Callable[[Document], bool], button: str, opposite: str) -> Non
     def edit(document: Document) -> None:
         if move(document):
             st.session_state.notice = (
-                f"{button} could not keep your later changes, which overlap with it."
+                f"You had since changed the same lines, so {button} took out your changes too."
                 f" {opposite} brings them back, after a reload too."
             )
 

@@ -39,7 +39,7 @@ _NORMALISED = (
     "dx = (u - mean(u) - x̂ · mean(u · x̂)) / s\n"
     "u = g · weight\n"
     "x̂ = (x - mean(x)) / s\n"
-    "s = √(var(x) + eps)"
+    "s = √(mean((x - mean(x))²) + eps)"
 )
 _NORM = (
     "dx = g · x / y where y ≠ 0, else 0\n"

@@ -178,7 +178,14 @@ def test_nodes_groups_lines_and_the_camera(visit):
     page = visit()
     failing = page.locator("[data-failing]")
     page.locator("button.line").first.click()
-    for words in ("A linear layer", "dW = xᵀ g", "self.gru(", "overwritten", "Gradient in"):
+    for words in (
+        "A linear layer",
+        "dW = xᵀ g",
+        "With alpha:",
+        "self.gru(",
+        "overwritten",
+        "Gradient in",
+    ):
         expect(page.locator(".card")).to_contain_text(words)
     expect(page.frame_locator("iframe").locator(".picked")).to_be_visible()
     button(page, "Close").click()

@@ -115,7 +115,6 @@ class Evaluation(dict):
         dims = values.get("dims")
         self.setdefault("Σ", lambda value: value.sum(dims, keepdim=dims is not None))
         self.setdefault("mean", lambda value: value.mean(dims, keepdim=True))
-        self["var"] = lambda value: self["mean"]((value - self["mean"](value)) ** 2)
         self |= {"put_back": self._put_back, "by_weights": self._by_weights}
         self["at_chosen"] = self._at_chosen
 

@@ -8,6 +8,18 @@ function normText(norm) {
   return { "-1": "NaN", "-2": "inf" }[norm] ?? `norm ${digits}`;
 }
 
+// One equation a line. Those for certain calls only begin with a label, which becomes their heading.
+function showFormula(card, formula) {
+  const block = html(card, "div", { class: "code" });
+  let heading;
+  for (const line of formula.split("\n")) {
+    const [equation, label] = line.split(": ").reverse();
+    if (label && label !== heading) html(block, "small", {}, `${label}:`).style.cssText = "display: block; margin-top: 4px";
+    heading = label;
+    html(block, "div", {}, equation).style.cssText = "padding-left: 1.5em; text-indent: -1.5em";
+  }
+}
+
 class Card {
   constructor(parent, onClose) {
     this.onClose = onClose;
@@ -39,10 +51,7 @@ class Card {
     const prose = html(card, "p");
     words.split("`").forEach((part, i) => html(prose, i % 2 ? "code" : "span", {}, part));
     if (derivative) {
-      const formula = html(card, "div", { class: "code" });
-      // An equation that wraps is indented, so that it does not read as two.
-      const style = "padding-left: 1.5em; text-indent: -1.5em";
-      for (const line of derivative.split("\n")) html(formula, "div", {}, line).style.cssText = style;
+      showFormula(card, derivative);
       const legend = "y is the result, g its gradient, dx what x is sent: the sum over its copies, if x was broadcast.";
       if (derivative.includes("=")) html(card, "small", {}, legend);
     }
