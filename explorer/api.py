@@ -119,6 +119,8 @@ class _Check:
         trace = self.runner.run(script, self.device, self.watch)
         if is_breakdown(trace):
             return for_user(Report(name, trace), script)
+        if trace.error is not None and trace.error.type == BLOCKED:
+            trace.error = repeats.blocked(trace.error, "This automatic run", "Run it yourself.")
         try:
             return self._completed(script, trace)
         except BreakdownError as error:

@@ -83,6 +83,8 @@ def test_a_check_that_nobody_asked_for_has_no_real_run(project, runner):
     text = "import numpy as np\n" + STAR + COUNT + loop()
     trace = api.check_text(text, runner, path=folder / "a.py", guarded=True).trace
     assert (trace.status, trace.progress.passes, contents(folder)) == ("finished", 3, {})
+    error = api.check_text("import os; os.system('true')", runner, guarded=True).trace.error
+    assert error.message.startswith("This automatic run was ended because the script starts")
 
 
 def test_a_repeat_is_limited_and_shown_like_a_first_run(project, cli):
