@@ -7,6 +7,10 @@ from explorer import api
 from explorer.runner import Runner
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-snapshots", action="store_true", help="rewrite tests/cases/*/*.txt")
+
+
 def pytest_ignore_collect(collection_path, config):
     """`pytest -m cuda` must not import the other tests, which need more packages."""
     path = collection_path.relative_to(config.rootpath / "tests")

@@ -1,0 +1,49 @@
+"""The scripts in tests/cases, and their reports as snapshots."""
+
+import math
+import re
+from pathlib import Path
+
+from explorer import text
+
+CASES = Path(__file__).parent / "cases"
+_DECIMAL = re.compile(r"(-?\d+(?:\.\d+(?:e[-+]\d+)?|e[-+]\d+))")
+
+
+def name_of(path):
+    return path.relative_to(CASES).as_posix().partition(".")[0]
+
+
+def snapshot(report):
+    """What a user reads of the findings, without the lines around each cause."""
+    trace = report.trace
+    ending = f" with {trace.error.type} at line {trace.error.line}" if trace.error else ""
+    lines = [f"{trace.status}{ending}"]
+    for finding in report.findings:
+        code = text.source_line(trace, finding.file, finding.line)
+        lines += ["", f"{finding.severity} [{finding.rule}] line {finding.line}: {code}"]
+        lines.append(finding.message)
+        lines += [f"line {related.line}: {related.label}" for related in finding.related]
+        lines += [f"note: {evidence}" for evidence in finding.evidence]
+        lines.append(f"help: {finding.advice}")
+        for fix in finding.fixes:
+            lines.append(f"fix ({fix.outcome}): {fix.title}. {fix.detail}")
+            for hunks in text.diffs(trace.sources, fix.edits, context=0).values():
+                lines += [f"    {line}".rstrip() for line in hunks]
+    return "\n".join([*lines, ""])
+
+
+def with_numbers_of(saved, new):
+    """`new`, with each decimal that is within 5% of the saved one replaced by that.
+
+    Measured values differ a little between processors.
+    """
+    old_parts, parts = _DECIMAL.split(saved), _DECIMAL.split(new)
+    if len(old_parts) != len(parts):
+        return new
+    for index in range(1, len(parts), 2):
+        is_in_diff = re.search(r"\n    [-+][^\n]*$", "".join(parts[:index]))
+        close = math.isclose(float(parts[index]), float(old_parts[index]), rel_tol=0.05)
+        if close and not is_in_diff:
+            parts[index] = old_parts[index]
+    return "".join(parts)

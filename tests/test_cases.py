@@ -1,0 +1,43 @@
+"""Each script of the corpus gives the report that is saved beside it."""
+
+import pytest
+from corpus import CASES, name_of, snapshot, with_numbers_of
+
+from explorer import api
+
+CORRECTED = sorted(CASES.glob("*/*.fixed.py"))
+SCRIPTS = sorted(set(CASES.glob("*/*.py")) - set(CORRECTED))
+
+
+def checked(path, runner):
+    return api.check_text(path.read_text(encoding="utf-8"), runner)
+
+
+@pytest.mark.parametrize("path", SCRIPTS, ids=name_of)
+def test_a_report_matches_its_snapshot(path, runner, pytestconfig):
+    report, saved = checked(path, runner), path.with_suffix(".txt")
+    old = saved.read_text(encoding="utf-8") if saved.exists() else ""
+    new = with_numbers_of(old, snapshot(report))
+    if pytestconfig.getoption("--update-snapshots"):
+        saved.write_text(new, encoding="utf-8")
+    else:
+        assert new == old
+    if path.parent.name == "healthy":
+        assert (report.trace.status, report.alarms) == ("finished", [])
+
+
+@pytest.mark.parametrize("path", CORRECTED, ids=name_of)
+def test_a_corrected_script_raises_no_alarm(path, runner):
+    report = checked(path, runner)
+    assert (report.trace.status, report.alarms) == ("finished", [])
+
+
+def test_every_snapshot_has_its_script():
+    assert {path.with_suffix(".py") for path in CASES.glob("*/*.txt")} == set(SCRIPTS)
+
+
+def test_only_a_measured_number_may_drift():
+    saved = "note: it fell to 1.35e+18.\n    +x.clamp_min(1.00)\n"
+    assert with_numbers_of(saved, saved.replace("1.35", "1.36")) == saved
+    for changed in (saved.replace("1.35", "-1.35"), saved.replace("1.00", "1.01")):
+        assert with_numbers_of(saved, changed) == changed
