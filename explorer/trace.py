@@ -27,6 +27,10 @@ def pack_norm(norm: float) -> float:
     return norm if math.isfinite(norm) else NAN if math.isnan(norm) else INF
 
 
+def unpack_norm(norm: float) -> float:
+    return {NAN: math.nan, INF: math.inf}.get(norm, norm)
+
+
 def total_norm(norms: Iterable[Norm]) -> Norm:
     """The norm of several gradients taken as one vector."""
     present = [norm for norm in norms if norm is not None]
@@ -126,6 +130,7 @@ class Cut(Struct):
     switched_at: int | None = None  # the stack that turned grad mode off
     as_value: bool = False  # whole numbers that became floats, unlike indices and masks
     scored: bool = False  # a sample whose `log_prob` was taken
+    function: str = ""  # the custom Function in whose forward grad mode was off
 
 
 class Operand(Struct):
@@ -256,6 +261,7 @@ class Backward(Struct):
     create_graph: bool
     before_node: int  # the id that the next node got
     steps: list[Step] = []
+    returned: list[Norm] = []  # by `autograd.grad`
     # For some of the nodes that received a complex gradient: up to 64 of its elements, (re, im).
     complex_samples: dict[int, list[tuple[float, float]]] = {}
 
@@ -448,7 +454,7 @@ class Failure(Struct):
 
 
 class Error(Struct, frozen=True):
-    """Why a run did not finish."""
+    """Why a run did not finish, or one of torch's warnings."""
 
     type: str
     message: str
@@ -474,6 +480,9 @@ class Trace(Struct):
     traceback: str = ""
     output: str = ""
     remarks: list[str] = []  # what the user should know about this recording
+    has_gap: bool = False  # some training was not run or not recorded; the remarks say which
+    failed_rules: list[str] = []  # they crashed, so their faults were not looked for
+    warnings: list[Error] = []  # torch's own
     sources: dict[str, str] = {}
     stacks: list[Stack] = []
     nodes: dict[int, Node] = {}
@@ -483,7 +492,8 @@ class Trace(Struct):
     iterations: list[Iteration] = []  # the first, the last and the failing ones
     iteration_count: int = 0
     progress: Progress = Progress()
-    losses: list[float | None] = []  # the root's value in each of the first passes
+    losses: list[Norm] = []  # the root's norm in each of the first passes, before loss scaling
+    negative_losses: set[int] = set()  # the indices of those that were below zero
     outputs: list[int] = []  # the results of the last call that made a node
     failures: list[Failure] = []
     function_uses: list[FunctionUse] = []
@@ -506,6 +516,15 @@ class Trace(Struct):
     @property
     def passes(self) -> list[Backward]:
         return [backward for iteration in self.iterations for backward in iteration.passes]
+
+    @property
+    def signed_losses(self) -> list[float | None]:
+        """The losses as the program saw them, NaN and infinity included."""
+        signed: list[float | None] = []
+        for index, norm in enumerate(self.losses):
+            value = None if norm is None else unpack_norm(norm)
+            signed.append(-value if value and index in self.negative_losses else value)
+        return signed
 
     def backward(self, index: int | None) -> Backward | None:
         return next((backward for backward in self.passes if backward.index == index), None)

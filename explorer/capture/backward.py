@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,8 @@ from explorer.capture.graph import KEY, Gradients, Graph, LiveNode, grad_fns
 from explorer.capture.internals import GradFn, current_node, unobserved
 from explorer.capture.norms import PassNorms
 from explorer.capture.probes import Probes
+from explorer.capture.shield import Shield
+from explorer.capture.stacks import CAPTURE
 from explorer.capture.timeline import LivePass, LiveStep
 from explorer.capture.training import Training
 from explorer.trace import Backward
@@ -25,7 +28,7 @@ SAMPLED_PASSES = 4  # of one iteration; later ones sample only their leaves' com
 
 class Passes:
     def __init__(
-        self, graph: Graph, failures: Failures, training: Training, probes: Probes
+        self, graph: Graph, failures: Failures, training: Training, probes: Probes, shield: Shield
     ) -> None:
         self.simulating = False
         self._graph = graph
@@ -39,24 +42,30 @@ class Passes:
         # Nodes that are yet to call `_after`: several under checkpointing, or with two devices.
         self._running: dict[GradFn, LiveStep] = {}
         self._latest: GradFn = None  # to have begun
-        graph.hooks.listen(self._before, self._entering, self._after)
+        hooks = (self._before, self._entering, self._after)
+        graph.hooks.listen(*(shield.hook("backward", hook) for hook in hooks))
 
     def run(self, engine: Callable[..., Any], outputs: Any, *args: Any, **kwargs: Any) -> Any:
         """Call the engine, whose arguments start with the gradients and the two flags."""
         outer = self._current
-        with unobserved():
-            roots = self._roots(outputs)
-            if outer is None:
-                self._begin(roots, outputs, args, kwargs)
-            else:  # a reentrant checkpoint: its nodes join the pass that is running
-                outer.roots += roots
-                self._norms.nested = True
         try:
-            return engine(outputs, *args, **kwargs)
-        except Exception as error:
             with unobserved():
-                self._failed(error)
-            raise
+                roots = self._roots(outputs)
+                if outer is None:
+                    self._begin(roots, outputs, args, kwargs)
+                else:  # a reentrant checkpoint: its nodes join the pass that is running
+                    outer.roots += roots
+                    self._norms.nested = True
+            try:
+                result = engine(outputs, *args, **kwargs)
+            except Exception as error:
+                with unobserved():
+                    self._failed(error)
+                raise
+            if outer is None and self._current and not self._current.data.accumulates:
+                with unobserved():
+                    self._training.gradients_returned(self._current.data, result)
+            return result
         finally:
             if outer is None:
                 self._end()
@@ -167,7 +176,7 @@ class Passes:
         self._samples = ComplexSamples(len(graph.timeline.current.passes) > SAMPLED_PASSES)
         self._norms = PassNorms(graph, roots)
         graph.in_backward = True
-        self._training.pass_begins(data, outputs)
+        self._training.pass_begins(data, roots, outputs)
 
     def _failed(self, error: Exception) -> None:
         if self._current is None or self._failures.knows(error):
@@ -188,5 +197,6 @@ class Passes:
 
 
 def _came_from_python(error: Exception) -> bool:
-    """Whether its traceback goes on past `Passes.run` and the engine, as into a hook."""
-    return len(list(traceback.walk_tb(error.__traceback__))) > 2
+    """Whether its traceback goes on past our frames and the engine's, as into a hook."""
+    files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return len(list(itertools.dropwhile(lambda file: file.startswith(CAPTURE), files))) > 1

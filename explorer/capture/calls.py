@@ -31,7 +31,7 @@ class Calls:
         """`versions` are those of the inputs before the call. Returns the nodes that it made."""
         graph = self._graph
         stack = graph.stacks.current()
-        by_optimizer = stack == self._training.step_stack
+        by_optimizer = self._training.is_optimizers_call(stack)
         if (now := internals.versions(inputs)) != versions:
             for tensor, before, after in zip(inputs, versions, now, strict=True):
                 if after != before:

@@ -32,8 +32,7 @@ class Functions:
             gets_node = any(tensor.requires_grad for tensor in tensors_in(arguments))
             sample = self._probes.sample_function(cls, arguments) if not kwargs else None
         try:
-            # Forward runs without grad. That loses nothing, provided that it gets a node.
-            with self._lineage.without_cuts(when=gets_node):
+            with self._lineage.in_function(cls.__name__, gets_node):
                 result = original(cls, *args, **kwargs)
         except Exception as error:
             self._failed(error, cls, arguments, on_instance=False)

@@ -187,6 +187,12 @@ def map_tensors(change: Callable[[Tensor], Tensor], tree: Any) -> Any:
     return torch.utils._pytree.tree_map_only(Tensor, change, tree)
 
 
+def loss_scale(scaler: Any) -> Tensor | None:
+    """Unlike `get_scale()`, this does not wait for the GPU."""
+    scale: Tensor | None = scaler._scale if scaler.is_enabled() else None
+    return scale
+
+
 def pin_batches(loader_iterator: Any) -> None:
     loader_iterator._pin_memory = True
 

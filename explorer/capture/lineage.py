@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,6 +14,7 @@ from torch.distributions import Distribution
 from explorer.capture import internals
 from explorer.capture.finiteness import Finiteness
 from explorer.capture.graph import Graph, LiveNode
+from explorer.capture.modules import LiveCall
 from explorer.capture.stacks import called_by_user
 from explorer.capture.tensors import is_inexact, tensors_in
 from explorer.trace import Birth, Cut, Leaf
@@ -31,6 +32,14 @@ _FIRST_ONLY = frozenset({"to", "type_as", "view_as", "expand_as", "reshape_as"})
 _UNWRITTEN = ("empty", "empty_like", "new_empty", "empty_strided", "new")
 
 
+class _Switch(NamedTuple):
+    """What has turned grad mode off."""
+
+    stack: int
+    call: LiveCall | None  # the module that was running
+    function: str = ""  # a custom Function, whose forward always runs without grad
+
+
 class Lineage:
     def __init__(self, graph: Graph) -> None:
         self.cuts: dict[tuple[str, int], Cut] = {}
@@ -41,7 +50,7 @@ class Lineage:
         self._graph = graph
         self._facts = graph.storages.facts
         self._finiteness = Finiteness(graph.readings)
-        self._switched_at: int | None = None
+        self._switch: _Switch | None = None
         self._cutting = True
         self._sampling = False
         self._has_left_torch = False
@@ -56,8 +65,30 @@ class Lineage:
         finally:
             self._cutting = before
 
-    def grad_switched_off(self) -> None:
-        self._switched_at = self._graph.stacks.current()
+    def grad_mode_set(self, enabled: bool) -> None:
+        if enabled:
+            self._switch = None
+        elif torch.is_grad_enabled():
+            self._switch = _Switch(self._graph.stacks.current(), self._graph.modules.current)
+
+    @contextmanager
+    def in_function(self, name: str, gets_node: bool) -> Iterator[None]:
+        """Its forward runs without grad. That loses nothing, provided that it gets a node."""
+        before = self._switch
+        if torch.is_grad_enabled():
+            self._switch = _Switch(self._graph.stacks.current(), self._graph.modules.current, name)
+        try:
+            with self.without_cuts(when=gets_node):
+                yield
+        finally:
+            self._switch = before
+
+    def data_replaced(self, tensor: Tensor, data: Tensor) -> None:
+        """In `p.data = f(p)`, what was cut from `p` is its next value, and no lost gradient."""
+        leaf, facts = self._graph.storages.known_leaf(tensor), self._facts(data)
+        if leaf is not None and facts.cuts:
+            own = {cut.id for cut in self.cuts.values() if leaf.id in cut.leaves}
+            facts.cuts = tuple(cut for cut in facts.cuts if cut not in own)
 
     def after_call(
         self,
@@ -213,7 +244,7 @@ class Lineage:
         if self._sampling:
             return self._cut("sample", "sample", tracked)
         if not torch.is_grad_enabled():
-            return self._cut("no-grad", name, tracked)
+            return None if self._is_upkeep(tracked) else self._cut("no-grad", name, tracked)
         if name in _DETACHING:
             # Torch itself detaches parameters to copy or save them.
             is_own = tracked[0].is_leaf and not called_by_user()
@@ -223,15 +254,25 @@ class Lineage:
             return None  # another of the call's results carries the gradient
         return self._cut("copy" if continuous else "discrete", name, tracked)
 
+    def _is_upkeep(self, tracked: list[Tensor]) -> bool:
+        """Whether a library turned grad off to move, copy or set up parameters, as in `.to()`.
+
+        Neither the user's code nor any module has been entered since.
+        """
+        here = _Switch(self._graph.stacks.current(), self._graph.modules.current)
+        return self._switch == here and all(internals.base(t).is_leaf for t in tracked)
+
     def _cut(self, kind: Any, name: str, tracked: list[Tensor]) -> Cut:
         stack = self._graph.stacks.current()
-        switched_at = self._switched_at if kind == "no-grad" else None
+        switch = self._switch if kind == "no-grad" else None
         # One stretch without grad is one cut. Inference mode makes no call that we see.
-        whole_block = switched_at is not None and not torch.is_inference_mode_enabled()
-        key = (kind, switched_at if whole_block and switched_at is not None else stack)
+        whole_block = switch is not None and not torch.is_inference_mode_enabled()
+        key = (kind, switch.stack if switch and whole_block else stack)
         cut = self.cuts.get(key)
         if cut is None:
-            cut = self.cuts[key] = Cut(len(self.cuts), kind, name, stack, switched_at=switched_at)
+            cut = self.cuts[key] = Cut(len(self.cuts), kind, name, stack)
+            if switch is not None:
+                cut.switched_at, cut.function = switch.stack, switch.function
         for tensor in tracked:
             if tensor.is_leaf:  # so is a view that was taken without grad
                 tensor = internals.base(tensor)

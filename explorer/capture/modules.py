@@ -12,11 +12,12 @@ from msgspec import Struct
 from torch import Tensor, nn
 
 from explorer.capture import internals
-from explorer.capture.stacks import Stacks, is_users
-from explorer.capture.variables import named_tensors
+from explorer.capture.stacks import Stacks, called_by_user, is_users, user_frames
+from explorer.capture.variables import named_tensors, variables
 from explorer.trace import Call, Leaf, Module
 
 _REGISTRIES = ("_parameters", "_buffers", "_modules")
+_MODULE_FILE = inspect.getfile(nn.Module)
 _CALLEE = re.compile(r"(?:self\.)?([A-Za-z_][\w.]*(?:\[[^\]]*\])?)\(")
 
 # With any mode active these give up their fast path, which changes their padded outputs.
@@ -118,6 +119,10 @@ class Modules:
                 for key, child in items:
                     if child is module:
                         return f"{facts.path}.{name}[{key!r}]"
+        if not called_by_user(through=_MODULE_FILE):  # as by `checkpoint(block, x)`
+            scope = next(map(variables, user_frames()), {})
+            names = (name for name, value in scope.items() if value is module and name != "self")
+            return next(names, type(module).__name__)
         frames = self._stacks.all[stack]
         callee = _CALLEE.match(self._stacks.text_from(frames[0])) if frames else None
         named = callee and callee[1] != "self" and not callee[1].endswith(type(module).__name__)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 from contextlib import ExitStack
+from types import ModuleType
 from typing import Any
 
 from explorer.capture.internals import Target
@@ -21,6 +22,9 @@ def wrap(undo: ExitStack, target: Target, around: Callable[..., Any]) -> None:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         # A program can keep the wrapper, as in `op = MyFunction.apply`.
         return around(plain, *args, **kwargs) if active else plain(*args, **kwargs)
+
+    if isinstance(owner, ModuleType):  # pickle must find the wrapper under its name
+        wrapper.__module__, wrapper.__qualname__ = owner.__name__, name
 
     def restore() -> None:
         nonlocal active

@@ -72,6 +72,16 @@ class Readings:
         self.any_deferred = True
         return value
 
+    def value(self, tensor: Tensor | None) -> Reading:
+        """The one element of a real tensor, with its sign. Any other tensor gives None."""
+        if tensor is None or tensor.numel() != 1 or not tensor.is_floating_point():
+            return None
+        if tensor.layout != torch.strided or tensor.is_nested or tensor.is_meta:
+            return None
+        if tensor.is_cpu and self.at_once:
+            return tensor.item()
+        return tensor.reshape(()).clone()
+
     def later(self, use: Callable[[list[Any]], None], values: list[Reading]) -> None:
         """Call `use` with the values as floats: in order of asking, and now if nothing waits."""
         if not self._waiting and not any(isinstance(value, Tensor) for value in values):

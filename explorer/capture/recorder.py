@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from types import TracebackType
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.amp.grad_scaler import GradScaler
 from torch.autograd import Function
 from torch.compiler import is_compiling
 from torch.nn.parameter import is_lazy
@@ -23,6 +24,7 @@ from torch.overrides import TorchFunctionMode
 from explorer.capture import cudnn, internals, layers, remarks, snapshot
 from explorer.capture.backward import Passes
 from explorer.capture.calls import Calls
+from explorer.capture.child_processes import ChildProcesses
 from explorer.capture.cuda import flattening, placement, simulation
 from explorer.capture.cuda.errors import DeviceErrors
 from explorer.capture.cuda.operations import Clash
@@ -33,8 +35,11 @@ from explorer.capture.lineage import Lineage
 from explorer.capture.modules import Modules
 from explorer.capture.patches import wrap, wrap_construction
 from explorer.capture.probes import Probes
+from explorer.capture.remarks import Remarks
+from explorer.capture.shield import Shield
 from explorer.capture.stacks import Stacks
 from explorer.capture.tensors import Storages, tensors_in
+from explorer.capture.torch_warnings import TorchWarnings
 from explorer.capture.training import Training
 from explorer.trace import Error, Trace
 
@@ -45,7 +50,7 @@ Simulate = Literal["never", "on-demand", "always"]
 _QUERIES = frozenset(
     {"size", "dim", "numel", "__len__", "is_floating_point", "is_complex", "__get__"}
 )
-_NEED_A_LOOK_BEFORE = cudnn.RNN_OPS | {"_set_grad_enabled", "__set__"}
+_NEED_A_LOOK_BEFORE = cudnn.RNN_OPS | {"_set_grad_enabled", "__set__", "copy_"}
 
 
 class Recorder(TorchFunctionMode):
@@ -61,6 +66,9 @@ class Recorder(TorchFunctionMode):
     ) -> None:
         super().__init__()
         self.stacks = Stacks(names or {})
+        self._remarks = Remarks()
+        self._shield = Shield(self._remarks)
+        self._warnings = TorchWarnings(self.stacks)
         self._modules = Modules(self.stacks)
         self._graph = Graph(self.stacks, self._modules, Storages())
         self._failures = Failures(self._graph)
@@ -68,7 +76,9 @@ class Recorder(TorchFunctionMode):
         self._training = Training(self._graph)
         self._calls = Calls(self._graph, self._lineage, self._training)
         self._probes = Probes(self._graph)
-        self._passes = Passes(self._graph, self._failures, self._training, self._probes)
+        self._passes = Passes(
+            self._graph, self._failures, self._training, self._probes, self._shield
+        )
         self._functions = Functions(self._graph, self._failures, self._lineage, self._probes)
         self._devices = DeviceErrors(self._graph, self._failures, self._training)
         self._concluded = False
@@ -77,7 +87,7 @@ class Recorder(TorchFunctionMode):
             self._simulation = simulation.Simulation(simulate == "always", self._predict)
         self._on_progress = on_progress
         self._report_at = 1  # the node count at which progress is next reported
-        self._remarks: dict[str, None] = {}
+        self._missed_backward = False  # one ran where we do not record
         self._error: Error | None = None
         self._traceback = ""
         self._thread = threading.get_ident()
@@ -88,8 +98,9 @@ class Recorder(TorchFunctionMode):
             raise RuntimeError("A recording is already running in this process; end it first.")
         undo = self._undo
         undo.callback(self._in_use.release)
+        shield, watching = self._shield, self._watching
+        shield.install(undo)
         wrappers: list[tuple[internals.Target, Original]] = [
-            (internals.ENGINE, self._run_engine),
             (internals.MODULE_CALL, self._call_module),
             ((nn.Module, "__init__"), self._init_module),
             ((nn.Module, "train"), self._set_mode),
@@ -99,6 +110,7 @@ class Recorder(TorchFunctionMode):
             (internals.OPTIMIZER_GROUPING, self._group_state),
             ((Optimizer, "zero_grad"), self._training.zero_grad),
             ((nn.Module, "zero_grad"), self._training.zero_grad),
+            ((GradScaler, "scale"), self._training.scaling.scale),
             ((torch, "from_numpy"), self._lineage.from_numpy),
             *self._lineage.distribution_wrappers(),
             *((target, self._call_script) for target in internals.SCRIPT_CALLS),
@@ -106,12 +118,24 @@ class Recorder(TorchFunctionMode):
             ((Function, "__call__"), self._functions.call_instance),
         ]
         for target, around in wrappers:
-            wrap(undo, target, self._when_watching(around))
+            wrap(undo, target, shield.wrapper(target[1], around, watching))
+        for target, around in ChildProcesses(self.stacks, self._remarks).wrappers():
+            wrap(undo, target, shield.wrapper(target[1], around, lambda: not self._concluded))
         for cls in (nn.Parameter, torch.autograd.Variable):
-            wrap_construction(undo, cls, self._when_watching(self._lineage.construct))
-        wrap(undo, internals.FUNCTION_BACKWARD, self._functions.backward)
-        undo.enter_context(register_optimizer_step_pre_hook(self._hook(self._training.before_step)))
-        undo.enter_context(register_optimizer_step_post_hook(self._hook(self._training.after_step)))
+            wrap_construction(
+                undo, cls, shield.wrapper(cls.__name__, self._lineage.construct, watching)
+            )
+        engine = shield.wrapper("backward", self._run_engine, self._watching_backward)
+        wrap(undo, internals.ENGINE, engine)
+        backward = shield.wrapper("backward", self._functions.backward, lambda: True)
+        wrap(undo, internals.FUNCTION_BACKWARD, backward)
+        undo.enter_context(
+            register_optimizer_step_pre_hook(self._step_hook(self._training.before_step))
+        )
+        undo.enter_context(
+            register_optimizer_step_post_hook(self._step_hook(self._training.after_step))
+        )
+        self._warnings.install(undo, shield)
         self._graph.hooks.install(undo)
         if self._simulation:
             self._simulation.install(undo)
@@ -138,13 +162,17 @@ class Recorder(TorchFunctionMode):
         return self._graph.timeline.current.index
 
     @property
+    def training_steps(self) -> int:
+        return self._graph.timeline.training_steps
+
+    @property
     def node_count(self) -> int:
         return self._graph.count
 
     def conclude(self, scope: dict[str, Any]) -> None:
         """The program is over: take a last look at its variables, and run the probes."""
         self._concluded = True
-        with internals.unobserved():
+        with internals.unobserved(), self._shield.harmless("variables"):
             self._training.conclude(scope)
         with ExitStack() as modes:
             if self._simulation and self._simulation.active:
@@ -154,18 +182,21 @@ class Recorder(TorchFunctionMode):
     def trace(self) -> Trace:
         self._graph.readings.settle()
         if self.stacks.saw_compiled_code:
-            self._remarks[remarks.COMPILE] = None
+            self._remarks.add(remarks.COMPILE)
         training, lineage, probes = self._training, self._lineage, self._probes
         leaves = (*training.leaves.values(), *self._failures.leaves, *lineage.leaves.values())
         trace = Trace(
             error=self._error,
             traceback=self._traceback,
-            remarks=list(self._remarks),
+            remarks=list(self._remarks.sentences),
+            has_gap=self._remarks.has_gap or (self._missed_backward and not self._failures.passes),
+            warnings=list(self._warnings.shown),
             sources=self.stacks.sources,
             stacks=self.stacks.all,
             leaves={leaf.id: leaf for leaf in leaves},
             progress=self._failures.progress,
-            losses=self._training.losses,
+            losses=training.losses,
+            negative_losses=training.negative_losses,
             failures=self._failures.all,
             function_uses=list(self._functions.uses.values()),
             cuts={cut.id: cut for cut in lineage.cuts.values()},
@@ -207,18 +238,21 @@ class Recorder(TorchFunctionMode):
         name = getattr(func, "__name__", "")
         inputs, versions, random_state = [], [], None
         if name not in _QUERIES:
-            inputs = tensors_in((*args, *kwargs.values()) if kwargs else args)
-            versions = internals.versions(inputs)
-            if name in _NEED_A_LOOK_BEFORE:
-                random_state = self._look_before(func, name, args, inputs)
+            try:
+                inputs = tensors_in((*args, *kwargs.values()) if kwargs else args)
+                versions = internals.versions(inputs)
+                if name in _NEED_A_LOOK_BEFORE:
+                    random_state = self._look_before(func, name, args, inputs)
+            except Exception as error:
+                self._shield.note(name, error)
         try:
             if self._simulation is None:
                 result = func(*args, **kwargs)
             else:
                 result = self._simulation.call(func, name, args, kwargs)
         except Exception as error:
-            if not self._in_transform():
-                with self._harmless(name):
+            if not self._is_out_of_sight():
+                with self._shield.harmless(name):
                     failure = self._failures.call_raised(error, name, [*args, *kwargs.values()])
                     self._devices.raised(failure, name, args, kwargs)
             raise
@@ -230,12 +264,11 @@ class Recorder(TorchFunctionMode):
                 return result
         elif name in _QUERIES:
             return result
-        outputs = [result] if type(result) is Tensor else tensors_in((result,))
-
-        if (is_lazy(inputs[0]) if inputs else not outputs) or self._in_transform():
-            return result
         graph = self._graph
         try:
+            outputs = [result] if type(result) is Tensor else tensors_in((result,))
+            if (is_lazy(inputs[0]) if inputs else not outputs) or self._is_out_of_sight():
+                return result
             made = self._calls.observe(name, args, kwargs, inputs, versions, outputs)
             if random_state is not None and made:
                 layers.note_rnn(graph, made, args, placement.on_gpu)
@@ -244,73 +277,77 @@ class Recorder(TorchFunctionMode):
                 self._report_at = graph.count + min(graph.count, 2000)
                 self._on_progress()
         except Exception as error:
-            self._remark(name, error)
+            self._shield.note(name, error)
         return result
 
     def _look_before(
         self, func: Any, name: str, args: tuple[Any, ...], inputs: list[Tensor]
     ) -> Tensor | None:
         """Note what the call is about to change. For an RNN, return the random state."""
-        if name == "_set_grad_enabled" and not args[0] and torch.is_grad_enabled():
-            self._lineage.grad_switched_off()
-        if name == "__set__" and func.__self__.__name__ == "data" and len(inputs) == 2:
+        if name == "_set_grad_enabled":
+            self._lineage.grad_mode_set(args[0])
+        sets_data = name == "__set__" and func.__self__.__name__ == "data" and len(inputs) == 2
+        copies = name == "copy_" and len(inputs) == 2
+        if (sets_data or copies) and not self._is_out_of_sight():
+            self._training.about_to_overwrite(*inputs)
+        if sets_data:
+            self._lineage.data_replaced(*inputs)
             self._training.written(self._graph.storages.facts(inputs[0]))
             self._graph.storages.move_leaf(*inputs)
         return torch.get_rng_state() if name in cudnn.RNN_OPS else None
 
-    def _in_transform(self) -> bool:
-        """Under `torch.func` or `jit.trace`, tensors and their shapes are stand-ins."""
+    def _is_out_of_sight(self) -> bool:
+        """Under `torch.func` or `jit.trace`, tensors and their shapes are stand-ins.
+
+        While a CUDA graph is captured, a reading would raise, and our kernels would join the graph.
+        """
         if internals.in_functorch():
-            self._remarks[remarks.TRANSFORM] = None
+            self._remarks.add(remarks.TRANSFORM)
+            return True
+        if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+            self._remarks.add(remarks.CUDA_GRAPH, is_gap=True)
             return True
         return internals.is_tracing()
-
-    @contextmanager
-    def _harmless(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._remark(name, error)
-
-    def _remark(self, name: str, error: Exception) -> None:
-        """A fault of ours must not become the program's."""
-        if not isinstance(error, torch.AcceleratorError):  # the program is about to meet that one
-            self._remarks[remarks.our_fault(name, error)] = None
 
     def _predict(self, name: str, clash: Clash) -> None:
         if self._concluded or self._simulation is None:
             return
-        unseen = self._remarks.keys() & {remarks.THREAD, remarks.TRANSFORM, remarks.TORCHSCRIPT}
+        unseen = self._remarks.sentences.keys() & {
+            remarks.THREAD,
+            remarks.TRANSFORM,
+            remarks.TORCHSCRIPT,
+        }
         if unseen or self._simulation.loses_track or self.stacks.saw_compiled_code:
-            self._remarks[remarks.SIMULATION_LOST] = None
-        elif not self._in_transform():
+            self._remarks.add(remarks.SIMULATION_LOST)
+        elif not self._is_out_of_sight():
             self._devices.predict(name, clash)
 
     def _watching(self) -> bool:
-        if is_compiling() or self._concluded or self._in_transform():
+        if is_compiling() or self._concluded or self._is_out_of_sight():
             return False
         # On a GPU, backward and what it calls run on one of the engine's threads.
         if threading.get_ident() == self._thread or internals.current_node() is not None:
             return True
-        self._remarks[remarks.THREAD] = None
+        self._remarks.add(remarks.THREAD)
         return False
 
-    def _when_watching(self, around: Original) -> Original:
-        def choose(original: Original, /, *args: Any, **kwargs: Any) -> Any:
-            if self._watching():
-                return around(original, *args, **kwargs)
-            return original(*args, **kwargs)
+    def _watching_backward(self) -> bool:
+        if self._watching():
+            return True
+        if not is_compiling() and not self._concluded:
+            self._missed_backward = True
+            self._remarks.has_gap |= threading.get_ident() != self._thread
+        return False
 
-        return choose
+    def _step_hook(self, listener: Original) -> Original:
+        def hook(optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
+            if not self._watching():
+                return None
+            self._report_at = self._graph.count + 1  # the next node may begin an iteration
+            with internals.unobserved():
+                return listener(optimizer, args, kwargs)
 
-    def _hook(self, listener: Callable[[Optimizer], None]) -> Callable[..., None]:
-        def hook(optimizer: Optimizer, _args: Any, _kwargs: Any) -> None:
-            if self._watching():
-                with internals.unobserved():
-                    listener(optimizer)
-                self._report_at = self._graph.count + 1  # the next node may begin an iteration
-
-        return hook
+        return self._shield.hook("step", hook)
 
     def _run_engine(self, engine: Original, /, *args: Any, **kwargs: Any) -> Any:
         with self.stacks.shared_with_engine(), ExitStack() as modes:
@@ -335,16 +372,16 @@ class Recorder(TorchFunctionMode):
             return result
         except Exception as error:
             if not self._modules.facts(module).data.users:
-                with internals.unobserved(), self._harmless(type(module).__name__):
+                with internals.unobserved(), self._shield.harmless(type(module).__name__):
                     self._failures.module_raised(error, module, [*args, *kwargs.values()])
             raise
         finally:
             self._modules.leave()
 
     def _call_script(self, call: Original, /, *args: Any, **kwargs: Any) -> Any:
-        self._remarks[remarks.TORCHSCRIPT] = None
+        self._remarks.add(remarks.TORCHSCRIPT)
         result = call(*args, **kwargs)
-        with internals.unobserved(), self._harmless("TorchScript"):
+        with internals.unobserved(), self._shield.harmless("TorchScript"):
             self._graph.adopt(grad_fns(tensors_in([result])), "TorchScript")
         return result
 
@@ -373,7 +410,7 @@ class Recorder(TorchFunctionMode):
         try:
             add(optimizer, group)
         except ValueError as error:
-            with internals.unobserved(), self._harmless("add_param_group"):
+            with internals.unobserved(), self._shield.harmless("add_param_group"):
                 inner = [tensor for tensor in tensors_in([group["params"]]) if not tensor.is_leaf]
                 self._failures.call_raised(error, type(optimizer).__name__, inner)
             raise
@@ -383,7 +420,7 @@ class Recorder(TorchFunctionMode):
         try:
             return group(lists, *args, **kwargs)
         except RuntimeError as error:
-            with internals.unobserved(), self._harmless("step"):
+            with internals.unobserved(), self._shield.harmless("step"):
                 failure = self._failures.call_raised(error, "step", lists)
                 self._devices.raised(failure, "step", tuple(lists), {})
             raise

@@ -1,5 +1,7 @@
 """What we tell the user about the parts of a program that a recording cannot see."""
 
+from __future__ import annotations
+
 THREAD = "Torch was also used on another thread, which was not recorded."
 COMPILE = (
     "The program used `torch.compile`. The lines and modules inside compiled code were not"
@@ -13,6 +15,10 @@ TRANSFORM = (
     "The program used a `torch.func` transform such as `grad` or `vmap`. The calls and the"
     " backward passes inside it were not recorded."
 )
+CUDA_GRAPH = (
+    "The program captured a CUDA graph. Measuring would break the capture, so neither that work nor"
+    " its replays were recorded. Run it without the graph to have them checked."
+)
 SIMULATION_LOST = (
     "The CUDA simulation could not follow every tensor of this program, so from then on it did not"
     " look for tensors on different devices. If the script asks whether there is a GPU, choose CUDA"
@@ -23,3 +29,20 @@ SIMULATION_GAP = "The CUDA simulation lacks this call; on a GPU it may well work
 
 def our_fault(name: str, error: Exception) -> str:
     return f"`{name}` could not be recorded ({type(error).__name__})."
+
+
+def child_process(place: str) -> str:
+    return (
+        f"The program started another process at {place}, and nothing in it was recorded. If the"
+        " training happens there, call it directly to have it checked."
+    )
+
+
+class Remarks:
+    def __init__(self) -> None:
+        self.sentences: dict[str, None] = {}
+        self.has_gap = False  # training, or a fact about it, may have gone unrecorded
+
+    def add(self, sentence: str, is_gap: bool = False) -> None:
+        self.sentences[sentence] = None
+        self.has_gap |= is_gap

@@ -14,6 +14,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType, TracebackType
 
+import torch
+
 from explorer.capture import internals
 from explorer.capture.installed import is_installed
 from explorer.trace import Frame, Stack
@@ -23,7 +25,8 @@ _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _NOT_USERS = tuple(
     os.path.realpath(folder) + os.sep for folder in (_PACKAGE, sysconfig.get_path("stdlib"))
 )
-_CAPTURE = os.path.dirname(__file__) + os.sep
+CAPTURE = os.path.dirname(__file__) + os.sep
+TORCH = os.path.dirname(torch.__file__) + os.sep
 _GENERATED = ("<frozen", "<eval_with_key", "<torch_package")
 
 
@@ -53,6 +56,7 @@ class Stacks:
         self.saw_compiled_code = False
         self._is_users: dict[str, bool] = {}
         self._names = dict(names)  # path -> the name that reports use
+        self._scripts = set(names.values())
         self._folder = os.path.join(os.getcwd(), "")  # the program may leave it
         self._numbers: dict[tuple[int, ...], int] = {}
         self._frames: dict[tuple[int, int], tuple[Frame, CodeType]] = {}
@@ -136,6 +140,12 @@ class Stacks:
                 return self._name(code.co_filename)
         return ""
 
+    def place(self, frame: Frame) -> str:
+        """For a sentence. "line 12" is the script's, and is renumbered for the user."""
+        if frame.file in self._scripts:
+            return f"line {frame.line}"
+        return f"{frame.file}:{frame.line}"
+
     def text_from(self, frame: Frame) -> str:
         """The rest of the line on which a frame's expression starts."""
         lines = self.sources.get(frame.file, "").split("\n")
@@ -178,9 +188,9 @@ class Stacks:
         return known[0]
 
 
-def called_by_user() -> bool:
-    """Whether the torch call being recorded was made by the user's code itself."""
+def called_by_user(through: str = CAPTURE) -> bool:
+    """Whether the call being recorded was made by the user's code itself, or `through` a file."""
     frame: FrameType | None = sys._getframe(1)
-    while frame is not None and frame.f_code.co_filename.startswith(_CAPTURE):
+    while frame is not None and frame.f_code.co_filename.startswith((CAPTURE, through)):
         frame = frame.f_back
     return frame is not None and is_users(frame.f_code.co_filename)

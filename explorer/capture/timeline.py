@@ -2,6 +2,7 @@
 
 An iteration ends at an optimizer step, or at a backward pass where there is no optimizer.
 With several optimizers it ends once all have stepped, or when the loop comes round again.
+It also ends after `MAX_PASSES` backward passes, so one training step may span several.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ KEEP_FIRST = 3
 KEEP_LAST = 3
 MAX_NODES = 500_000  # listed for one iteration; those behind a backward pass are all kept
 MAX_PASSES = 32  # kept for one iteration: the first half and the latest half
+MAX_PASSES_IN_STEP = 1024  # so that `--steps` also stops a script that never steps
 
 
 class LiveStep(Struct, gc=False):
@@ -49,12 +51,15 @@ class LiveIteration:
 class Timeline:
     def __init__(self) -> None:
         self.current = LiveIteration(0)
+        self.training_steps = 0  # that have ended, with the next one begun
         self.optimizers: set[int] = set()  # the ids of those alive
         self._pinned = {0: self.current}
         self._recent = deque([self.current], maxlen=KEEP_LAST)
         self._stepped: set[int] = set()
         self._stacks: set[int] = set()  # that made nodes before the first step
         self._ended = False
+        self._passes_in_step = 0
+        self._step_ended = False
 
     @property
     def kept(self) -> list[LiveIteration]:
@@ -64,6 +69,9 @@ class Timeline:
     def forward(self, stack: int) -> None:
         """A node is about to be made at `stack`."""
         if self._ended or (self._stepped and stack in self._stacks):
+            if self._step_ended or self._stepped:
+                self.training_steps += 1
+                self._passes_in_step, self._step_ended = 0, False
             self.current = LiveIteration(self.current.index + 1)
             self._recent.append(self.current)
             if self.current.index < KEEP_FIRST:
@@ -78,7 +86,9 @@ class Timeline:
         if len(passes) > MAX_PASSES:
             del passes[MAX_PASSES // 2]
         last = not self.optimizers and not live.data.create_graph
-        self._ended = self._ended or last or len(passes) == MAX_PASSES
+        self._passes_in_step += 1
+        self._step_ended |= last or self._passes_in_step >= MAX_PASSES_IN_STEP
+        self._ended |= self._step_ended or len(passes) == MAX_PASSES
 
     def step(self, optimizer: int) -> None:
         if self.current.passes or self.current.nodes:

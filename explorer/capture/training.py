@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from explorer.capture import internals
-from explorer.capture.graph import Graph
+from explorer.capture import updates
+from explorer.capture.graph import Graph, LiveNode
 from explorer.capture.hoards import Hoards
-from explorer.capture.stacks import user_frames
+from explorer.capture.loss_scaling import LossScaling, skips_itself
+from explorer.capture.stacks import is_users, user_frames
 from explorer.capture.tensors import StorageFacts
 from explorer.capture.variables import named_tensors, variables
 from explorer.trace import Backward, Event, Leaf, Norm, Optimizer
@@ -24,6 +25,7 @@ MAX_LOSSES = 1000
 MAX_POINTS = 250  # of one leaf's gradient history
 MAX_LEAVES = 5000
 MAX_EVENTS = 400
+MAX_EVENTS_IN_STEP = 64  # beyond these, only the first from each place is kept
 MAX_OPTIMIZERS = 100
 
 
@@ -38,25 +40,35 @@ class _Gradient:
 
 class Training:
     def __init__(self, graph: Graph) -> None:
-        self.losses: list[float | None] = []
+        self.losses: list[Norm] = []
+        self.negative_losses: set[int] = set()
+        self.scaling = LossScaling(graph)
         self.leaves: dict[int, Leaf] = {}  # those that outlast their iteration
         self.optimizers: list[Optimizer] = []
         self.events: list[Event] = []
         self.hoards = Hoards(graph)
         self.step_stack: int | None = None  # set while an optimizer steps
+        self._in_closure = False
+        self._events_in_step: list[tuple[str, int]] = []
+        self._rewritten_alike: StorageFacts | None = None  # about to get the values that it has
+        self._overwritten: dict[int, Leaf] = {}  # since the last pass, without any gradient
         self._graph = graph
         self._alive: dict[int, Optimizer] = {}
         self._gradients: dict[int, _Gradient] = {}
         self._searched: set[int] = set()
-        self._before_step: dict[int, tuple[float, float]] = {}
+        self._before_step: dict[int, updates.Checksum] = {}
         self._last_pass: int | None = None
         self._seen_non_finite = False
 
-    def pass_begins(self, backward: Backward, outputs: Any) -> None:
+    def is_optimizers_call(self, stack: int) -> bool:
+        return stack == self.step_stack and not self._in_closure
+
+    def pass_begins(self, backward: Backward, roots: list[LiveNode], outputs: Any) -> None:
         graph, stack = self._graph, backward.stack
         if len(self.losses) < MAX_LOSSES:
-            tensors = [output for output in outputs if isinstance(output, Tensor)]
-            graph.readings.with_norm(tensors[0] if tensors else None, self.losses.append)
+            self._read_loss(next((x for x in outputs if isinstance(x, Tensor)), None), roots)
+        while self._overwritten:  # training goes on, so that was no closing conversion or export
+            self._overwritten.popitem()[1].changed = True
         trains = backward.accumulates and not backward.create_graph
         naming = graph.unnamed and stack not in self._searched
         if naming or (trains and self.hoards.is_due):
@@ -72,6 +84,17 @@ class Training:
         if trains:
             graph.training_passes += 1
             self._last_pass = stack
+
+    def _read_loss(self, root: Tensor | None, roots: list[LiveNode]) -> None:
+        readings = self._graph.readings
+        loss = None if root is None else self.scaling.unscaled(root, roots)
+
+        def keep_sign(values: list[float | None]) -> None:
+            if values[0] is not None and values[0] < 0:
+                self.negative_losses.add(len(self.losses) - 1)
+
+        readings.with_norm(loss, self.losses.append)
+        readings.later(keep_sign, [readings.value(loss)])
 
     def conclude(self, scope: dict[str, Any]) -> None:
         self._name_leaves(scope)
@@ -101,9 +124,7 @@ class Training:
         leaf.arrivals += 1
         leaf.finite &= value >= 0
         leaf.nonzero |= value != 0
-        if value < 0 and not self._seen_non_finite:
-            self._seen_non_finite = True
-            self._graph.timeline.pin()
+        self._keep_first_non_finite(value)
         norms = leaf.norms
         norms[self._graph.timeline.current.index] = value
         if len(norms) > MAX_POINTS:
@@ -118,12 +139,37 @@ class Training:
             if value and len(state.waiting) < 1000:
                 state.waiting.append(backward.stack)
 
+    def gradients_returned(self, backward: Backward, gradients: Iterable[Tensor | None]) -> None:
+        def keep(value: Norm) -> None:
+            backward.returned.append(value)
+            self._keep_first_non_finite(value or 0)
+
+        for gradient in gradients:
+            self._graph.readings.with_norm(gradient, keep)
+
+    def _keep_first_non_finite(self, norm: float) -> None:
+        if norm < 0 and not self._seen_non_finite:
+            self._seen_non_finite = True
+            self._graph.timeline.pin()
+
+    def about_to_overwrite(self, target: Tensor, source: Tensor) -> None:
+        """`model.cpu()` and loading the best weights write to parameters, and train nothing."""
+        facts = self._graph.storages.facts(target)
+        matters = self._graph.training_passes and any(not x.changed for x in facts.leaves.values())
+        is_alike = matters and updates.have_same_values(target, source)
+        self._rewritten_alike = facts if is_alike else None
+
     def written(self, facts: StorageFacts) -> None:
         """The program itself wrote to a storage: an initialisation, or an update by hand."""
+        if facts is self._rewritten_alike:
+            self._rewritten_alike = None
+            return
         for leaf in facts.leaves.values():
             state = self._gradients.get(leaf.id)
             if not leaf.arrivals and leaf.held and self._graph.training_passes:
-                leaf.changed = True  # an average of other weights, say
+                # An average of other weights, say. In a run of one step, no later pass will tell.
+                leaf.changed |= self._graph.timeline.current.index == 0
+                self._overwritten[leaf.id] = leaf
             elif not leaf.arrivals:
                 leaf.initialised = self._graph.stacks.current()
             elif state and state.waiting and self._graph.modules.current is None:
@@ -152,16 +198,39 @@ class Training:
                 weakref.finalize(optimizer, forget, key).atexit = False
         return self._alive[key]
 
-    def before_step(self, optimizer: torch.optim.Optimizer) -> None:
+    def before_step(
+        self, optimizer: torch.optim.Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Returns the arguments for the step. `args` starts with the optimizer."""
         self.optimizer(optimizer)
         self.step_stack = self._graph.stacks.current()
-        self._before_step = {
-            leaf.id: _checksum(tensor) for leaf, tensor in self._held(optimizer) if not leaf.changed
-        }
+        unchanged = ((leaf, tensor) for leaf, tensor in self._held(optimizer) if not leaf.changed)
+        self._before_step = {leaf.id: updates.checksum(tensor) for leaf, tensor in unchanged}
+        if "closure" in kwargs:
+            return args, kwargs | {"closure": self._followed(kwargs["closure"])}
+        return (*args[:1], *map(self._followed, args[1:2]), *args[2:]), kwargs
 
-    def after_step(self, optimizer: torch.optim.Optimizer) -> None:
+    def _followed(self, closure: Any) -> Any:
+        """A library's closure adds none of the user's frames, so no stack shows when it runs."""
+        code = getattr(closure, "__code__", None)
+        if not callable(closure) or (code is not None and is_users(code.co_filename)):
+            return closure
+
+        @wraps(closure)
+        def followed(*args: Any, **kwargs: Any) -> Any:
+            before, self._in_closure = self._in_closure, True
+            try:
+                return closure(*args, **kwargs)
+            finally:
+                self._in_closure = before
+
+        return followed
+
+    def after_step(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
         """The gradients are read now, because a closure makes them during the step."""
         self.step_stack = None
+        if skips_itself(optimizer):
+            return
         facts, held = self.optimizer(optimizer), list(self._held(optimizer))
         facts.leaves = [leaf.id for leaf, _ in held]
         empty = True
@@ -171,7 +240,7 @@ class Training:
                 empty, leaf.nonzero, leaf.stepped = False, True, True
                 self._apply(leaf, value)
                 if leaf.id in self._before_step:
-                    leaf.changed = _checksum(tensor) != self._before_step[leaf.id]
+                    leaf.changed = updates.checksum(tensor) != self._before_step[leaf.id]
         facts.steps += 1
         facts.empty_steps += empty
         self._event("step", facts.id)
@@ -192,10 +261,17 @@ class Training:
         state.waiting.clear()
 
     def _event(self, kind: Any, optimizer: int | None = None) -> None:
-        if len(self.events) < MAX_EVENTS:
-            event = Event(kind, self._graph.stacks.current(), optimizer, self._graph.count)
-            if kind != "update" or self.events[-1:] != [event]:
-                self.events.append(event)
+        if len(self.events) >= MAX_EVENTS:
+            return
+        event = Event(kind, self._graph.stacks.current(), optimizer, self._graph.count)
+        place, in_step = (kind, event.stack), self._events_in_step
+        if kind in ("step", "update"):
+            in_step.clear()
+        elif len(in_step) >= MAX_EVENTS_IN_STEP and place in in_step:
+            return  # a long accumulation must leave room for its step
+        in_step.append(place)
+        if kind != "update" or self.events[-1:] != [event]:
+            self.events.append(event)
 
     def _name_leaves(self, scope: dict[str, Any]) -> None:
         """Name the leaves that no module call explained after the variables that hold them."""
@@ -217,14 +293,3 @@ class Training:
     def _remember(self, leaf: Leaf) -> None:
         if len(self.leaves) < MAX_LEAVES:
             self.leaves[leaf.id] = leaf
-
-
-def _checksum(tensor: Tensor) -> tuple[float, float]:
-    """Two numbers that any real update moves, without keeping a copy of the weights."""
-    with internals.unobserved():
-        values = tensor.detach()
-        if values.is_sparse or values.is_meta:
-            return 0.0, 0.0
-        values = torch.view_as_real(values.resolve_conj()) if values.is_complex() else values
-        values = values.double()
-        return float(values.sum()), float(values.square().sum())

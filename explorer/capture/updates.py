@@ -1,0 +1,37 @@
+"""Tells a write that changes a parameter from one that only moves, converts or reloads it."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from explorer.capture import internals
+
+Checksum = tuple[int, int]
+
+
+def checksum(tensor: Tensor) -> Checksum:
+    """Two numbers that any real update moves, without keeping a copy of the weights.
+
+    They are sums of the elements' bits as integers, which are exact and need no float64.
+    """
+    with internals.unobserved():
+        values = tensor.detach()
+        if values.layout != torch.strided or values.is_meta:
+            return 0, 0
+        values = values.resolve_conj().resolve_neg().contiguous().flatten()
+        halves = values.view(torch.int16 if values.element_size() > 1 else torch.int8)
+        halves = halves.to(torch.int32)
+        total, squares = torch.stack([halves.sum(), halves.square().sum()]).tolist()
+        return total, squares
+
+
+def have_same_values(old: Tensor, new: Tensor) -> bool:
+    """Whether `new` is `old`, perhaps on another device or in another dtype."""
+    if old.shape != new.shape or (old.is_complex() and not new.is_complex()):
+        return False
+    with internals.unobserved():
+        try:
+            return torch.equal(old.detach().to(new), new.detach())
+        except RuntimeError:  # sparse, or on the meta device
+            return False
