@@ -61,22 +61,37 @@ def diagnose(trace: Trace) -> list[Diagnosis]:
         try:
             found += rule.check(trace)
         except Exception as error:  # the other rules' findings still stand
-            trace.remarks.append(f"The rule {rule.NAME} failed on this run: {error!r}")
+            note_crash(trace, rule.NAME, error)
 
     def order(diagnosis: Diagnosis) -> tuple[int, int]:
         positions = (i for i, f in enumerate(trace.failures) if f is diagnosis.failure)
         return _SEVERITIES.index(diagnosis.finding.severity), next(positions, 0)
 
-    causes: dict[tuple[str, int], Diagnosis] = {}
+    causes: dict[tuple[object, ...], Diagnosis] = {}
     explained: set[int] = set()
     for diagnosis in sorted(found, key=order):
-        finding = diagnosis.finding
         if id(diagnosis.failure) not in explained:
-            causes.setdefault((finding.file, finding.line), diagnosis)
+            causes.setdefault(_cause(diagnosis), diagnosis)
         if diagnosis.failure is not None:
             explained.add(id(diagnosis.failure))
     _drop_unused_placeholders(trace, {each.finding.node for each in causes.values()})
     return list(causes.values())
+
+
+def _cause(diagnosis: Diagnosis) -> tuple[object, ...]:
+    """Two faults can share a line, and even an expression. Then their edits differ."""
+    finding = diagnosis.finding
+    edits = [edit for remedy in diagnosis.remedies for edit in remedy.edits]
+    return finding.rule, finding.file, finding.line, diagnosis.columns, *edits[:1]
+
+
+def note_crash(trace: Trace, rule: str, error: Exception) -> None:
+    if rule not in trace.failed_rules:
+        trace.failed_rules.append(rule)
+        trace.remarks.append(
+            f"Our rule {rule} crashed on this run, so its faults were not looked for. That is a bug"
+            f" in Autograd Explorer, not in your code: {error!r}"
+        )
 
 
 def _drop_unused_placeholders(trace: Trace, wanted: set[str | None]) -> None:

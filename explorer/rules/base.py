@@ -24,6 +24,9 @@ class Remedy:
     keeps_losses: bool = False  # the rerun must compute the same losses as far as the failure
     fallback: bool = False  # tried only if no earlier remedy worked
     continues: bool = False  # the same rule's later faults are mended in the same edit
+    # With `keeps_losses`: other losses may be what was meant, and this says how they differ.
+    if_losses_change: str = ""
+    objection: Callable[[Trace], str] = lambda _: ""  # the rule's own test of a rerun
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Diagnosis:
     remedies: list[Remedy] = field(default_factory=list)
     marks: Marks = field(default_factory=Marks)
     failure: Failure | None = None
+    columns: tuple[int, int] = (-1, -1)  # of the cause, which tell it from others on its line
 
 
 def error_at(
@@ -61,7 +65,9 @@ def error_at(
         list(evidence),
         advice,
     )
-    return Diagnosis(finding, [r for r in remedies if r.edits], Marks(failure.iteration), failure)
+    spelled = [remedy for remedy in remedies if remedy.edits]
+    columns = cause.column, cause.end_column
+    return Diagnosis(finding, spelled, Marks(failure.iteration), failure, columns)
 
 
 def warning_at(
@@ -92,7 +98,8 @@ def warning_at(
         advice,
     )
     iteration = node.iteration if node and node.leaf is None else None
-    return Diagnosis(finding, [r for r in remedies if r.edits], Marks(iteration))
+    spelled = [remedy for remedy in remedies if remedy.edits]
+    return Diagnosis(finding, spelled, Marks(iteration), columns=(cause.column, cause.end_column))
 
 
 def placeholder(

@@ -8,7 +8,7 @@ Fix: `train()` after an evaluation. For `p=0` there is nothing to mend but the n
 
 from __future__ import annotations
 
-from explorer.report import Finding, Marks, node_name
+from explorer.report import Finding, Marks, Related, node_name
 from explorer.rules.base import Diagnosis, related_lines
 from explorer.rules.fixes.calls import back_to_training
 from explorer.trace import IdleDropout, Node, Trace
@@ -23,7 +23,19 @@ def check(trace: Trace) -> list[Diagnosis]:
             node = trace.nodes.get(step.node)
             if node and (idle := node.idle_dropout) and (idle.stack, idle.why) not in found:
                 found[idle.stack, idle.why] = _note(trace, node, idle, backward.iteration)
-    return [diagnosis for diagnosis in found.values() if diagnosis]
+    notes = {key: note for key, note in found.items() if note}
+    zeros = [note for (_, why), note in notes.items() if why == "zero"]
+    others = [note for (_, why), note in notes.items() if why != "zero"]
+    return [_as_one(zeros), *others] if zeros else others
+
+
+def _as_one(notes: list[Diagnosis]) -> Diagnosis:
+    """One setting usually switches off every dropout of a model."""
+    first = min(notes, key=lambda note: (note.finding.file, note.finding.line))
+    places = {(note.finding.file, note.finding.line) for note in notes}
+    for file, line in sorted(places)[1:]:
+        first.finding.related.append(Related(file, line, "this one's probability is 0 too"))
+    return first
 
 
 def _note(trace: Trace, node: Node, idle: IdleDropout, iteration: int) -> Diagnosis | None:

@@ -1,7 +1,7 @@
 """The gradient grows by a steady factor through time or depth, or the updates diverge.
 
 Why it matters: a factor of 1.5 a step is ten million over 40 steps. The updates are then ruled by
-the earliest steps, and soon overflow.
+the earliest steps, and soon overflow. A loss with no lower bound runs off in the same way.
 Stays quiet when: the total growth is under 10,000-fold. If the gradients are clipped before the
 step, it is a note.
 Fix: a smaller or orthogonal initialisation, a bounded activation, clipping, or a lower learning
@@ -10,9 +10,12 @@ rate. Which one is right depends on the model, so none is applied for you.
 
 from __future__ import annotations
 
+import itertools
+import math
+
 from explorer.rules.base import Diagnosis, placeholder, warning_at
 from explorer.rules.chains import Chain, chains, origin
-from explorer.trace import Trace
+from explorer.trace import Node, Trace
 
 NAME = "exploding-gradient"
 MIN_RATIO = 1e4
@@ -52,6 +55,11 @@ def check(trace: Trace) -> list[Diagnosis]:
     if cause is None:
         return []
     roots = [trace.nodes[root] for root in trace.passes[0].roots]
+    last_losses = ", ".join(f"{loss:.3g}" for loss in losses[-4:])
+    if max(losses[-2:]) < 0:
+        return _unbounded(
+            trace, roots[0], f"The loss fell from {losses[0]:.3g} to {losses[-1]:.3g}."
+        )
     return [
         warning_at(
             NAME,
@@ -59,10 +67,20 @@ def check(trace: Trace) -> list[Diagnosis]:
             cause,
             placeholder(trace, "step", "each update overshoots", steps[0].stack, roots),
             "Each update overshoots, so the loss and its gradient grow until they overflow.",
-            evidence=[f"The loss went {', '.join(f'{loss:.3g}' for loss in losses[-4:])}."],
+            evidence=[f"The loss went {last_losses}."],
             advice="Lower the learning rate, or scale the inputs and targets to about unit size.",
         )
     ]
+
+
+def _unbounded(trace: Trace, loss: Node, evidence: str) -> list[Diagnosis]:
+    site = trace.site(loss.stack)
+    if site is None:
+        return []
+    message = "The loss has no lower bound, so each update drives it and the weights further out."
+    advice = "Check the sign of each term, and that `nll_loss` gets log-probabilities. A lower"
+    advice += " learning rate would only slow the fall."
+    return [warning_at(NAME, trace, site, loss, message, evidence=[evidence], advice=advice)]
 
 
 def explodes(trace: Trace) -> bool:
@@ -84,8 +102,8 @@ def _reaches_the_weights(trace: Trace) -> bool:
 
 def _diverging_losses(trace: Trace) -> list[float]:
     """The losses before an overflow, if they had been growing towards it."""
-    losses = [loss for loss in trace.losses if loss is not None]
-    end = next((index for index, loss in enumerate(losses) if loss < 0), len(losses))
-    finite = losses[:end]
-    rising = len(finite) > 1 and finite[0] > 0 and finite[-1] == max(finite) > 1e6 * finite[0]
-    return finite if rising and (end < len(losses) or finite[-1] > 1e12) else []
+    losses = [loss for loss in trace.signed_losses if loss is not None]
+    finite = list(itertools.takewhile(math.isfinite, losses))
+    sizes = [abs(loss) for loss in finite]
+    rising = len(sizes) > 1 and sizes[0] > 0 and sizes[-1] == max(sizes) > 1e6 * sizes[0]
+    return finite if rising and (len(finite) < len(losses) or sizes[-1] > 1e12) else []

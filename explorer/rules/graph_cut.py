@@ -2,8 +2,8 @@
 
 Why it matters: `item`, `detach`, `data`, NumPy, wrapping in a new tensor, `argmax`, comparisons,
 integer casts, `round`, grad mode left off, `sample` and `autograd.grad` without `create_graph`
-all keep the value and drop the gradient. `loss.requires_grad_()` hides the error and trains
-nothing.
+all keep the value and drop the gradient. So does a reentrant checkpoint whose inputs need no grad.
+`loss.requires_grad_()` hides the error and trains nothing.
 Stays quiet when: there is no harm. Harm is a loss with no graph, a term added to it as a
 constant, a parameter in an optimizer that never gets a gradient, or a sample that is used without
 its log-probability.
@@ -29,6 +29,7 @@ from explorer.rules.fixes import grad_mode, uncut
 from explorer.trace import Cut, Failure, Frame, Node, Trace
 
 NAME = "graph-cut"
+CHECKPOINT = "CheckpointFunction"
 _DOES = {
     "detach": "drops the gradient history",
     "copy": "makes a new tensor with no history",
@@ -75,7 +76,24 @@ def check(trace: Trace) -> list[Diagnosis]:
 def _place(trace: Trace, cut: Cut) -> tuple[Frame, str] | None:
     site = grad_mode.switch(trace, cut.stack, cut.switched_at) if cut.kind == "no-grad" else None
     site = site or trace.site(cut.stack)
-    return (site, f"{quoted(trace, site, f'`{cut.op}`')} {_DOES[cut.kind]}") if site else None
+    if site is None:
+        return None
+    does = _DOES[cut.kind]
+    if cut.function == CHECKPOINT:
+        does = "uses reentrant checkpointing, which records no graph when no input requires grad"
+    elif cut.function:
+        does = f"runs `{cut.function}.forward`, which records no graph when no input requires grad"
+    elif cut.kind == "no-grad" and site == trace.site(cut.stack):  # a library's own `no_grad`
+        does = "computes its result without a gradient"
+    return site, f"{quoted(trace, site, f'`{cut.op}`')} {does}"
+
+
+def _advice(cut: Cut) -> str:
+    if cut.function == CHECKPOINT:
+        return "Pass `use_reentrant=False`, or call `requires_grad_()` on one of its inputs."
+    if cut.function:
+        return "Pass the parameters to `apply`, and return their gradients from `backward`."
+    return _ADVICE.get(cut.kind, _KEEP)
 
 
 def _harmful(trace: Trace, cuts: Cuts, cut: Cut, harm: str, user: Node | None) -> Diagnosis | None:
@@ -91,7 +109,7 @@ def _harmful(trace: Trace, cuts: Cuts, cut: Cut, harm: str, user: Node | None) -
         f"{place[1]}, so {harm}.",
         related=[(trace.site(user.stack), "it rejoins the graph here")] if user else [],
         evidence=[_lost(trace, cuts, cut)],
-        advice=_ADVICE.get(cut.kind, _KEEP),
+        advice=_advice(cut),
         remedies=uncut.remedies(trace, cuts, cut, place[0]),
     )
 
@@ -129,7 +147,7 @@ def _raised(trace: Trace, cuts: Cuts, failure: Failure, cut: Cut, harm: str) -> 
         place[0],
         f"{place[1]}, so {harm}.",
         evidence=[_lost(trace, cuts, cut)],
-        advice=f"{_ADVICE.get(cut.kind, _KEEP)} `requires_grad_()` on the loss would stop the error"
+        advice=f"{_advice(cut)} `requires_grad_()` on the loss would stop the error"
         " and train nothing.",
         remedies=uncut.remedies(trace, cuts, cut, place[0]),
     )

@@ -1,4 +1,4 @@
-"""A NaN or an infinity reaches a parameter's gradient.
+"""A NaN or an infinity reaches a parameter's gradient, or a result of `autograd.grad`.
 
 Why it matters: one step makes the weights NaN for good, often while the loss is still finite.
 It is born at the edge of `sqrt`, `log`, `pow`, `acos` or a division, in an overflow, in a fully
@@ -26,7 +26,8 @@ def check(trace: Trace) -> list[Diagnosis]:
         if leaf.poisoned or not (leaf.finite or trace.optimizers or leaf.stepped)
     }
     anomaly = any("returned nan values" in failure.message for failure in trace.failures)
-    if not (harmed or anomaly) or exploding_gradient.explodes(trace):
+    returned = any(_returns_it(trace, backward) for backward in trace.passes)
+    if not (harmed or anomaly or returned) or exploding_gradient.explodes(trace):
         return []
     for backward in trace.passes:
         if node := _birthplace(trace, backward, harmed):
@@ -36,6 +37,11 @@ def check(trace: Trace) -> list[Diagnosis]:
 
 def _bad(norm: Norm) -> bool:
     return norm is not None and norm < 0
+
+
+def _returns_it(trace: Trace, backward: Backward) -> bool:
+    """Whether `autograd.grad` gave the program such a gradient. With an optimizer, a step tells."""
+    return any(map(_bad, backward.returned)) and not trace.optimizers
 
 
 def _birthplace(trace: Trace, backward: Backward, harmed: set[int]) -> Node | None:
@@ -51,6 +57,10 @@ def _birthplace(trace: Trace, backward: Backward, harmed: set[int]) -> Node | No
         for edge, norm in zip(node.inputs, step.sent or [], strict=False):
             if edge is not None and _bad(norm):
                 origins.setdefault(edge[0], origin)
+    for number, origin in reversed(origins.items()) if any(map(_bad, backward.returned)) else ():
+        # The engine hands these gradients back instead of running their nodes.
+        if _returns_it(trace, backward) or trace.nodes[number].leaf in harmed:
+            return origin
     for failure in trace.failures:  # anomaly mode stopped the pass at that node
         if failure.backward == backward.index and "returned nan values" in failure.message:
             return origins.get(failure.node or 0) or trace.nodes.get(failure.node or 0)

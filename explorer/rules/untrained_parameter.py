@@ -24,7 +24,7 @@ from explorer.rules.base import (
     warning_at,
 )
 from explorer.rules.cuts import Cuts, starving
-from explorer.rules.fixes import registration
+from explorer.rules.fixes import optimizer_parameters, registration
 from explorer.source import variable_at
 from explorer.text import source_line
 from explorer.trace import Frame, Leaf, Node, Optimizer, Trace
@@ -156,7 +156,8 @@ def _missing(
     trace: Trace, leaves: list[Leaf], nodes: dict[int, Node], optimizers: list[Optimizer]
 ) -> Diagnosis | None:
     held = [leaf for leaf in trace.leaves.values() if leaf.held]
-    site = trace.site(optimizers[-1].born)
+    optimizer = optimizer_parameters.meant_for(trace, leaves, optimizers)
+    site = trace.site(optimizer.born)
     if site is None or not any(leaf.module is not None or not leaf.arrivals for leaf in held):
         return None  # an input is being optimised through a fixed network
     root = leaves[0].name.partition(".")[0]
@@ -172,6 +173,12 @@ def _missing(
     )
     parts = [".".join(leaf.name.split(".")[: 2 if siblings else 1]) for leaf in leaves]
     parts = list(dict.fromkeys(parts))
+    evidence = _evidence(leaves)
+    if twice := [
+        x.name for x in optimizer_parameters.held_twice(trace) if x.id in optimizer.leaves
+    ]:
+        evidence.append(f"Each step updates {listed(twice, 2)} twice instead.")
+        meant = False
     return warning_at(
         NAME,
         trace,
@@ -179,11 +186,9 @@ def _missing(
         nodes[leaves[0].id],
         f"The optimizer is not given {listed(parts)}, which therefore never learns.",
         related=[(trace.site(leaves[0].born), "it is made here")],
-        evidence=_evidence(leaves),
+        evidence=evidence,
         advice="Add it to the optimizer. To keep it fixed, use `requires_grad_(False)`.",
-        remedies=[]
-        if meant
-        else [registration.added_to_optimizer(trace, optimizers[-1], parts, leaves)],
+        remedies=[] if meant else optimizer_parameters.remedies(trace, optimizer, parts, leaves),
         severity="note" if meant else "warning",
     )
 

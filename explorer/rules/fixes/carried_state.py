@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 
 from explorer.report import Edit
 from explorer.rules.base import Remedy, edits, frame_of, listed, syntax
+from explorer.rules.fixes import detaching, state_reset
 from explorer.rules.fixes.calls import is_method_call, suffixed
 from explorer.source import Change, Source, source_of, variable_at, walk
 from explorer.trace import Failure, Frame, Holder, Node, Stack, Trace
@@ -56,6 +58,10 @@ class CarriedState:
             # No loss used it in its own iteration, so it can be stored without its graph.
             detach.edits[:0] = detach_results(self._trace, self._carried)
         whole = self._one_backward()
+        reset = state_reset.remedy(self._trace, self.names, self.cause, self._stack[0])
+        if reset.edits:
+            detach.fallback = whole.fallback = True
+            return [reset, detach, whole]
         # With no step in between, the loop is one sequence, and detaching would cut it short.
         return [detach, whole] if self._update_stack or not whole.edits else [whole, detach]
 
@@ -138,7 +144,9 @@ class CarriedState:
         source = source_of(self._trace, file)
         if source is None:
             return []
-        lines: dict[ast.stmt, dict[str, None]] = {}
+        lines: dict[ast.stmt, dict[tuple[str, ...], None]] = {}
+        changes: list[Change] = []
+        either_cell = detaching.cell_may_vary(self._trace)
         for holder in holders:
             frame = self._stack[holder.depth]
             statement = source.statement(frame) if frame.file == file else None
@@ -147,9 +155,13 @@ class CarriedState:
             steps = self._update_statements(source, file)
             block = source.block(statement)
             last = next((s for s in block[block.index(statement) :] if s in steps), statement)
-            line = f"{holder.name} = {_detached(holder.name, holder.containers)}"
-            lines.setdefault(last, {})[line] = None
-        changes = [source.insert_after(statement, *new) for statement, new in lines.items()]
+            value, imports = detaching.detached(source, holder, either_cell)
+            stores = _stores(source, source.scope(last), holder.name)
+            after, new = detaching.placed(source, last, stores, holder.name, value)
+            lines.setdefault(after, {})[new] = None
+            changes += imports
+        for after, groups in lines.items():
+            changes.append(source.insert_after(after, *itertools.chain(*groups)))
         tidy = [source.remove(s) for where, s in self._dropped_detaches() if where == file]
         return edits(file, source, [*changes, *tidy, *self._stop_retaining(file)], changes)
 
@@ -302,16 +314,3 @@ def _lives_across_iterations(source: Source, running: ast.AST, name: str) -> boo
     return isinstance(first, ast.AugAssign) or any(
         isinstance(each.ctx, ast.Load) and source.statement_of(each) is first for each in uses
     )
-
-
-def _detached(name: str, containers: list[str]) -> str:
-    if not containers:
-        return f"{name}.detach()"
-    item = (
-        "part"
-        if len(containers) == 1
-        else f"group{len(containers) - 1 if len(containers) > 2 else ''}"
-    )
-    items = f"{_detached(item, containers[1:])} for {item} in {name}"
-    forms = {"list": f"[{items}]", "tuple": f"tuple({items})"}
-    return forms.get(containers[0], f"type({name})(*({items}))")

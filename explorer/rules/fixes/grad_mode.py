@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from explorer.rules.base import Remedy, frame_of, remedy_at, syntax
-from explorer.rules.fixes.calls import inside_with, last_name, torch_name, with_keyword
+from explorer.rules.fixes.calls import inside_with, keyword, last_name, torch_name, with_keyword
 from explorer.source import Change, Source, walk
 from explorer.trace import Frame, Trace
 
@@ -51,6 +51,14 @@ def remedies(trace: Trace, site: Frame) -> list[Remedy]:
     return found
 
 
+def not_reentrant(source: Source, call: ast.AST) -> list[list[Change]]:
+    if not isinstance(call, ast.Call):
+        return []
+    if not keyword(call, "use_reentrant") and not last_name(call).startswith("checkpoint"):
+        return []
+    return [[with_keyword(source, call, "use_reentrant", "False")]]
+
+
 def _removed(source: Source, call: ast.AST) -> list[list[Change]]:
     return [[source.remove(source.statement_of(call))]]
 
@@ -70,9 +78,8 @@ def _enabled(source: Source, call: ast.AST) -> list[list[Change]]:
 
 
 def _switched_back_on(source: Source, node: ast.AST) -> list[list[Change]]:
-    if isinstance(node, ast.Call) and last_name(node).startswith("checkpoint"):
-        # The reentrant kind records nothing unless one of its inputs requires grad.
-        return [[with_keyword(source, node, "use_reentrant", "False")]]
+    if last_name(node) not in _SWITCHES:
+        return []  # a call that switches it off inside, and that has other work to do
     user = source.parent(node)
     if isinstance(user, ast.FunctionDef) and isinstance(node, ast.expr):
         at_sign, line_end = source.start(node) - 1, source.end(node) + 1

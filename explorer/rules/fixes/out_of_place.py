@@ -1,7 +1,8 @@
 """Ways to keep a write away from a saved tensor.
 
 Any of them can change what a program computes if it relied on aliasing, so each is marked
-`keeps_losses` and the rerun decides.
+`keeps_losses` and the rerun decides. Where the aliasing looks like an accident, the edit that ends
+it is offered first, beside one that keeps it.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ _OPERATORS = {
     ast.Pow: "**", ast.MatMult: "@", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^",
 }  # fmt: skip
 _NO_PLAIN_FORM = {"copy_", "fill_", "zero_", "normal_", "uniform_", "random_", "fill_diagonal_"}
+_UNSHARED = "The losses change, because the other users of that tensor no longer see the write."
 
 
 def remedies(
@@ -30,6 +32,7 @@ def remedies(
 
     if built and (place := syntax(trace, built)):
         offer("Drop `inplace=True`", built, place[0], without_inplace(*place))
+        found[-1].if_losses_change = _UNSHARED
     elif place := syntax(trace, write):
         source, node = place
         if alias := _detached_alias(source, node):
@@ -38,6 +41,9 @@ def remedies(
             return [Remedy("Copy it: `detach()` shares the memory", copy)]
         offer("Drop `inplace=True`", write, source, without_inplace(source, node))
         offer("Make a new tensor instead", write, source, new_tensor(source, node))
+        if _leaks_by_accident(trace, source, node, stale, write):
+            for remedy in found:
+                remedy.if_losses_change = _UNSHARED
         offer("Read copies of the slices", write, source, _copy_slices(source, node))
         offer("Write to a copy", write, source, copy_first(source, node))
     for frame in trace.stacks[saver.stack][:2]:
@@ -47,6 +53,30 @@ def remedies(
             spellings = [[source.replace(e, f"{source.operand(e)}.clone()")] for e in copied]
             offer(f"Give `{saver.op}` its own copy", frame, source, *spellings)
     return found
+
+
+def _leaks_by_accident(
+    trace: Trace, source: Source, node: ast.AST, stale: Stale, at: Frame
+) -> bool:
+    """Whether the write was made for its result, and only happens to reach another variable.
+
+    That is so for a function's argument, and after `b = a`. It is not for a parameter, for a slice,
+    or for a state that one place writes to again and again.
+    """
+    target, scope = write_target(source, node), source.scope(node)
+    writes = [write for write in stale.writes if trace.site(write.stack) == at]
+    repeats = any(write.versions[1] - write.versions[0] > 1 for write in writes)
+    if stale.leaf is not None or repeats or not isinstance(target, ast.Name):
+        return False
+    assigned = definition(source, target)
+    if assigned is not target or not isinstance(scope, ast.FunctionDef):
+        return assigned is not target and isinstance(assigned, ast.Name)
+    callers = (syntax(trace, frame) for write in writes for frame in trace.stacks[write.stack][1:2])
+    result_is_dropped = any(
+        isinstance(s.parent(call), ast.Expr) for s, call in filter(None, callers)
+    )
+    is_argument = target.id in (argument.arg for argument in walk(scope.args, ast.arg))
+    return is_argument and not result_is_dropped
 
 
 def _detached_alias(source: Source, write: ast.AST) -> ast.Call | None:

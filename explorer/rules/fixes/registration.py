@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from explorer.rules.base import Remedy, Speller, edits, remedy_at, syntax
+from explorer.rules.base import Remedy, Speller, edits, syntax
 from explorer.rules.fixes.calls import keyword, last_name, torch_name
 from explorer.rules.fixes.early_step import statement_in
 from explorer.source import Change, Source, names_in, variable_at, walk
@@ -176,43 +176,3 @@ def optimizer_later(trace: Trace, optimizer: Optimizer, leaf: Leaf) -> Remedy:
             changes = [*map(source.remove, moved), source.insert_after(later, *lines)]
         return Remedy(title, edits(frame.file, source, changes))
     return Remedy(title, [])
-
-
-def added_to_optimizer(
-    trace: Trace, optimizer: Optimizer, parts: list[str], leaves: list[Leaf]
-) -> Remedy:
-    tensors = {leaf.name for leaf in leaves}
-    root = parts[0].partition(".")[0]
-    made = (
-        variable_at(trace, m.born)
-        for m in trace.modules.values()
-        if m.path == root and m.born is not None
-    )
-    all_stale = not any(trace.leaves[n].arrivals for n in optimizer.leaves if n in trace.leaves)
-
-    def spell(source: Source, call: ast.AST) -> list[list[Change]]:
-        named = keyword(call, "params")
-        given = named.value if named else next(iter(getattr(call, "args", [])), None)
-        if given is None:
-            return []
-        spellings = []
-        for alias in dict.fromkeys(filter(None, [*made, root, f"self.{root}"])):
-            names = [(alias + part.removeprefix(root), part in tensors) for part in parts]
-            new = ", ".join(
-                name if is_tensor else f"*{name}.parameters()" for name, is_tensor in names
-            )
-            if all_stale:
-                change = source.replace(given, f"[{new}]")
-            elif isinstance(given, ast.List) and given.elts:
-                grouped = isinstance(given.elts[-1], ast.Dict)
-                change = source.append(
-                    given.elts[-1], f', {{"params": [{new}]}}' if grouped else f", {new}"
-                )
-            else:
-                change = source.replace(given, f"[*{source.operand(given)}, {new}]")
-            spellings.append([change])
-            if isinstance(given, ast.Name):  # it may hold parameter groups
-                spellings.append([source.replace(given, f'[*{given.id}, {{"params": [{new}]}}]')])
-        return spellings
-
-    return remedy_at(trace, trace.site(optimizer.born), "Give it to the optimizer", spell)

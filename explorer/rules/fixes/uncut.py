@@ -29,6 +29,8 @@ _REDUCTIONS = {"mean", "sum", "stack", "concatenate", "dot", "matmul", "maximum"
 
 
 def remedies(trace: Trace, cuts: Cuts, cut: Cut, site: Frame) -> list[Remedy]:
+    if cut.function:
+        return [remedy_at(trace, site, "Pass `use_reentrant=False`", grad_mode.not_reentrant)]
     if cut.kind == "no-grad":
         return grad_mode.remedies(trace, site)
     if cut.kind == "sample":
