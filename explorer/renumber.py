@@ -77,6 +77,7 @@ def _moved(trace: Trace, move: Move) -> Trace:
     return replace(
         trace,
         error=trace.error and _placed(trace.error, move),
+        warnings=[_placed(warning, move) for warning in trace.warnings],
         stacks=[stack(each) for each in trace.stacks],
         failures=[replace(each, raised_in=stack(each.raised_in)) for each in trace.failures],
     )
@@ -108,4 +109,5 @@ def _finding(finding: Finding, script: Script, places: Places) -> Finding:
         related=[_placed(each, places.of) for each in finding.related],
         evidence=[words(each) for each in finding.evidence],
         fixes=[fix(each) for each in finding.fixes],
+        why_no_fix=words(finding.why_no_fix),
     )

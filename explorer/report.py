@@ -43,6 +43,7 @@ class Finding(Struct):
     evidence: list[str] = []
     advice: str = ""
     fixes: list[Fix] = []
+    why_no_fix: str = ""  # empty if there is a fix
 
 
 class Marks(Struct):

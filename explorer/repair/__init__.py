@@ -1,0 +1,179 @@
+"""Applies each candidate edit, reruns the script, and keeps the edits that pass."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from explorer.repair.verifier import Trial, Verdict, rejected
+from explorer.report import Edit, Fix, Outcome
+from explorer.rules import diagnose, sequels
+from explorer.rules.base import Diagnosis, Remedy
+from explorer.runner.job import Rerun
+from explorer.source import source_of
+from explorer.trace import Trace
+
+ITERATIONS_PAST_FAULT = 3
+EARLY_ITERATIONS = 8
+MAX_TRIES = 6  # edits tried for one remedy
+COMPARED_PAST_FAULT = 8  # losses
+LOSS_TOLERANCE = 1e-4
+NO_EDIT = "We know no edit that is sure to do what you meant here, so none was tried."
+SAME_LOSSES = "This one keeps what the script computes today."
+RANDOM_LOSSES = "The losses differ from run to run, so they were not compared."
+
+Losses = Literal["same", "different", "random", "unknown"]
+
+_RANK: dict[Outcome, int] = {"trains": 0, "reveals-next": 1, "not-run": 2}
+
+
+def untried(diagnosis: Diagnosis, reason: str) -> list[Fix]:
+    """Give the finding its likeliest edits, each saying why it was not rerun."""
+    fixes: list[Fix] = []
+    for remedy in diagnosis.remedies:
+        if remedy.edits and not (remedy.fallback and fixes):
+            fixes.append(Fix(remedy.title, "not-run", [remedy.edits[0]], reason))
+    diagnosis.finding.fixes, diagnosis.finding.why_no_fix = fixes, "" if fixes else NO_EDIT
+    return fixes
+
+
+class Repairer:
+    def __init__(self, trace: Trace, found: list[Diagnosis], run: Callable[[Rerun], Trace]) -> None:
+        self._findings = [diagnosis.finding for diagnosis in found]
+        self._trace = trace
+        self._run = run
+        self._intended: list[float | None] | None = None
+        self._tried: dict[tuple[Edit, int], Trace] = {}  # the latest rerun
+        self._early: set[tuple[str, str, int]] | None = None
+
+    def fixes(self, diagnosis: Diagnosis) -> list[Fix]:
+        """Give the finding the best edit of each remedy that passes, or the reason for none."""
+        fixes: list[Fix] = []
+        reinterpreting: list[Fix] = []  # they change the losses, as their remedy allows
+        rejections: dict[str, str] = {}
+        for remedy in diagnosis.remedies:
+            if remedy.fallback and any(fix.outcome != "reveals-next" for fix in fixes):
+                continue
+            fix, verdict = self._best_fix(diagnosis, remedy)
+            if fix is None:
+                if verdict is not None:
+                    rejections.setdefault(remedy.title, verdict.detail)
+            elif verdict is not None and verdict.changes_losses:
+                reinterpreting = reinterpreting or [fix]
+            elif not (remedy.fallback and fixes):
+                fixes.append(fix)
+            elif fix.outcome == "trains":
+                fixes = [fix]
+        if reinterpreting:
+            for fix in fixes:
+                fix.detail += f" {SAME_LOSSES}"
+        finding = diagnosis.finding
+        finding.fixes = sorted(reinterpreting + fixes, key=lambda fix: _RANK[fix.outcome])
+        if not finding.fixes:
+            tried = [f"“{title}” was tried, but {why}" for title, why in rejections.items()]
+            finding.why_no_fix = " ".join(tried) or NO_EDIT
+        return finding.fixes
+
+    def _best_fix(self, diagnosis: Diagnosis, remedy: Remedy) -> tuple[Fix | None, Verdict | None]:
+        """The best spelling and its verdict. If none passes, the verdict is the first one's."""
+        passed: list[tuple[Fix, Verdict]] = []
+        first = None
+        for edit in remedy.edits[:MAX_TRIES]:
+            title = remedy.title
+            if remedy.continues:
+                whole = sequels.completed(diagnosis, edit, partial(self._rerun, diagnosis))
+                title += "" if whole == edit else ", and mend the like faults after it"
+                edit = whole
+            verdict = self._judge(diagnosis, remedy, edit)
+            first = first or verdict
+            if verdict.outcome is not None:
+                fix = Fix(title, verdict.outcome, [edit], self._labelled(verdict.detail))
+                passed.append((fix, verdict))
+                if verdict.outcome != "reveals-next":
+                    break
+        return min(passed, key=lambda each: _RANK[each[0].outcome], default=(None, first))
+
+    def _labelled(self, detail: str) -> str:
+        unsaid = self._trace.device == "cuda-simulated" and "simulated CUDA" not in detail
+        return f"{detail} CUDA was simulated." if unsaid else detail
+
+    def _rerun(self, diagnosis: Diagnosis, edit: Edit) -> Trace:
+        through = self._first_shown(diagnosis) + ITERATIONS_PAST_FAULT
+        if (edit, through) not in self._tried:
+            self._tried = {(edit, through): self._run(Rerun({edit.file: edit.source}, through))}
+        return self._tried[edit, through]
+
+    def _judge(self, diagnosis: Diagnosis, remedy: Remedy, edit: Edit) -> Verdict:
+        if self._changes_no_code(edit):
+            return rejected("it changes no code.")
+        after = self._rerun(diagnosis, edit)
+        shown_at = self._first_shown(diagnosis)
+        verdict = Trial(self._trace, self._findings, diagnosis, shown_at, edit, after).verdict()
+        if verdict.outcome is None:
+            return verdict
+        if objection := remedy.objection(after):
+            return rejected(objection)
+        if not remedy.keeps_losses:
+            return verdict
+        match self._compare_losses(after, diagnosis):
+            case "different" if remedy.if_losses_change:
+                detail = f"{verdict.detail} {remedy.if_losses_change}"
+                return Verdict(verdict.outcome, detail, changes_losses=True)
+            case "different":
+                return rejected("it changes the losses, so it computes something else.")
+            case "random":
+                return Verdict(verdict.outcome, f"{verdict.detail} {RANDOM_LOSSES}")
+            case "unknown" if verdict.outcome == "trains":
+                return Verdict("not-run", "No run showed which losses the script is meant to have.")
+        return verdict
+
+    def _changes_no_code(self, edit: Edit) -> bool:
+        old, new = (
+            source_of(trace, edit.file)
+            for trace in (self._trace, Trace(sources={edit.file: edit.source}))
+        )
+        return old is not None and new is not None and ast.dump(old.tree) == ast.dump(new.tree)
+
+    def _first_shown(self, diagnosis: Diagnosis) -> int:
+        """A warning is drawn in the last iteration, but a short run may already show it."""
+        finding, marked = diagnosis.finding, diagnosis.marks.iteration or 0
+        if diagnosis.failure is not None or marked <= 2 * EARLY_ITERATIONS:
+            return marked
+        if self._early is None:
+            short = diagnose(self._run(Rerun({}, EARLY_ITERATIONS, 0)))
+            self._early = {(d.finding.rule, d.finding.file, d.finding.line) for d in short}
+        is_early = (finding.rule, finding.file, finding.line) in self._early
+        return EARLY_ITERATIONS if is_early else marked
+
+    def _compare_losses(self, after: Trace, diagnosis: Diagnosis) -> Losses:
+        """The edit must compute what the script was meant to.
+
+        That is known up to the failure. For an in-place fault it is known beyond, from a run in
+        which every node saves copies.
+        """
+        failure, losses = diagnosis.failure, after.signed_losses
+        known = failure.progress.passes if failure else 1
+        before = self._trace.signed_losses[:known]
+        copying = bool(failure and failure.stale)
+        if not copying and _close(before, losses):
+            return "same"
+        if self._intended is None:
+            through = self._first_shown(diagnosis) + ITERATIONS_PAST_FAULT
+            self._intended = self._run(Rerun({}, through, 0.5, copy_saved=copying)).signed_losses
+        if len(self._intended) < len(before):
+            return "unknown"
+        if not _close(before, self._intended):
+            return "random"
+        compared = self._intended[: known + COMPARED_PAST_FAULT * copying]
+        return "same" if _close(compared, losses) else "different"
+
+
+def _close(first: list[float | None], second: list[float | None]) -> bool:
+    """Compares as far as both go: a rerun may have met another fault before the last loss."""
+    return all(
+        a is None or b is None or math.isclose(a, b, rel_tol=LOSS_TOLERANCE) or repr(a) == repr(b)
+        for a, b in zip(first, second, strict=False)
+    )

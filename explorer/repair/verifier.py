@@ -1,0 +1,248 @@
+"""Judges one edit by its rerun. Whatever cannot be shown counts against the edit."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from typing import NamedTuple
+
+from explorer.report import Edit, Finding, Outcome
+from explorer.rules import diagnose
+from explorer.rules.base import Diagnosis, listed
+from explorer.runner.job import BLOCKED
+from explorer.text import count
+from explorer.trace import Leaf, Trace
+
+_DENIED = re.compile("Permission denied|cannot be opened")
+_NO_BACKWARD = "the script never calls `backward`."
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome | None  # None: the edit is rejected, and `detail` follows "but"
+    detail: str
+    changes_losses: bool = False
+
+
+def rejected(reason: str) -> Verdict:
+    return Verdict(None, reason)
+
+
+class Trial:
+    def __init__(
+        self,
+        before: Trace,
+        findings: list[Finding],
+        diagnosis: Diagnosis,
+        shown_at: int,
+        edit: Edit,
+        after: Trace,
+    ) -> None:
+        """`findings` are all of the first run's, and `shown_at` is the iteration of this fault."""
+        self._before, self._after = before, after
+        self._old_findings, self._diagnosis, self._shown_at = findings, diagnosis, shown_at
+        self._lines = _Lines(edit.file, before.sources.get(edit.file, ""), edit.source)
+
+    def verdict(self) -> Verdict:
+        before, after, failure = self._before, self._after, self._diagnosis.failure
+        findings = [found.finding for found in diagnose(after)]
+        if self._remains(findings):
+            return rejected("the fault is still there in the rerun.")
+        if after.failed_rules:
+            rules = listed(after.failed_rules)
+            return Verdict("not-run", f"The rerun could not be judged: our rule {rules} crashed.")
+        if after.error and after.status == "raised" and _DENIED.search(after.error.message):
+            return _unsafe("writes outside Python")
+
+        alarms = [finding for finding in findings if finding.severity != "note"]
+        new = [alarm for alarm in alarms if not self._was_there(alarm)]
+        if new or (alarms and after.status == "raised"):
+            return self._next_finding(new or alarms)
+        if after.status == "raised":
+            return self._next_error()
+        ended_early = after.status != "finished"
+        if ended_early and after.iteration_count <= self._shown_at + 2:
+            return _too_early(after)
+        if not after.passes and before.passes and failure is not None:
+            return rejected(f"then {_NO_BACKWARD}")
+        if not after.passes and failure is not None:
+            return Verdict("not-run", f"The error is gone, but {_NO_BACKWARD}")
+        if self._stops_short():
+            return Verdict("not-run", "The rerun ended before it got as far as the fault.")
+        if after.has_gap and not before.has_gap:
+            return Verdict("not-run", "Part of the rerun could not be recorded.")
+
+        verdict = _trains(before, after)
+        if verdict.outcome is None and alarms:
+            return self._next_finding(alarms)
+        has_learned = any(leaf.changed for leaf in after.leaves.values())
+        if verdict.outcome is None and ended_early and not has_learned:
+            return _too_early(after)  # a warm-up, perhaps
+        return verdict
+
+    def _remains(self, findings: list[Finding]) -> bool:
+        """Its line may have held several faults of its rule. Then there must be one fewer."""
+        own = self._diagnosis.finding
+        place = own.rule, own.file, own.line
+        had = [old.message for old in self._old_findings if (old.rule, old.file, old.line) == place]
+        has = [new.message for new in findings if self._lines.same(own, new)]
+        return len(has) >= max(len(had), 1) or has.count(own.message) >= max(
+            had.count(own.message), 1
+        )
+
+    def _was_there(self, alarm: Finding) -> bool:
+        old_alarms = (old for old in self._old_findings if old.severity != "note")
+        return any(self._lines.same(old, alarm) for old in old_alarms)
+
+    def _stops_short(self) -> bool:
+        """A script may finish at once the second time, as when it finds its own results."""
+        failure, got = self._diagnosis.failure, self._after.progress
+        if failure is None:
+            return False
+        return got.passes < failure.progress.passes and got.nodes < failure.progress.nodes // 2
+
+    def _next_finding(self, alarms: list[Finding]) -> Verdict:
+        """Tell a second fault that was there all along from one that the edit caused."""
+        for alarm in alarms:
+            # An edited line can be where a missing `zero_grad` shows, without having caused it.
+            is_ours = self._lines.is_new(alarm.file, alarm.line) and alarm.rule != "step-order"
+            if is_ours and not self._was_there(alarm):
+                return rejected(f"it brings a fault of its own: {alarm.message}")
+        edit_caused_error = self._after.status == "raised" and self._before.status != "raised"
+        if self._diagnosis.failure is None and edit_caused_error:
+            return rejected(f"the script then fails: {alarms[0].message}")
+        return Verdict(
+            "reveals-next", f"This fault is gone, and another shows. {alarms[0].message}"
+        )
+
+    def _next_error(self) -> Verdict:
+        """The same, for an error that no rule explains."""
+        before, after, failure = self._before, self._after, self._diagnosis.failure
+        error = after.error
+        if error is None:
+            return rejected("the script then fails.")
+        first_line = error.message.partition("\n")[0].rstrip(".")[:200]
+        caused = rejected(f"the script then raises {error.type}: {first_line}.")
+        if self._lines.is_new(error.file, error.line):
+            return caused
+        line = self._lines.before(error.file, error.line)
+        if failure is None:
+            if before.error is None or (before.error.type, before.error.line) != (error.type, line):
+                return caused
+        elif (after.failures[-1] if after.failures else after).progress <= failure.progress:
+            return caused
+        missing = re.search(r"(?:name|variable|attribute) '(\w+)'", error.message)
+        if missing and missing[1] in self._lines.removed_words:
+            return caused
+        where = f"line {line}" if line else "the script"
+        detail = f"This fault is gone. Further on, {where} raises {error.type}."
+        return Verdict("reveals-next", detail)
+
+
+def _unsafe(what_it_does: str) -> Verdict:
+    return Verdict("not-run", f"It could not be rerun safely: the script {what_it_does}.")
+
+
+def _too_early(after: Trace) -> Verdict:
+    error = after.error
+    if error is not None and error.type == BLOCKED:
+        return _unsafe(error.message)
+    why = error.message if error else ""
+    return Verdict("not-run", f"The rerun ended too early to tell. {why}".strip())
+
+
+def _trains(before: Trace, after: Trace) -> Verdict:
+    leaves = list(after.leaves.values())
+    if ruined := [x for x in leaves if x.poisoned or not (x.finite or x.stepped)]:
+        return rejected(f"the gradient of {_names(ruined)} is then not finite.")
+    if not after.passes:
+        return Verdict("not-run", _NO_BACKWARD.capitalize())
+    if not any(backward.accumulates for backward in after.passes):
+        norms = [norm for each in after.passes for step in each.steps for norm in step.received]
+        norms += [norm for backward in after.passes for norm in backward.returned]
+        if min(filter(None, norms), default=0) <= 0:
+            return rejected("the gradients are then zero or not finite.")
+        return Verdict("trains", "The rerun gives finite gradients.")
+
+    learning = [leaf for leaf in leaves if leaf.nonzero]
+    if not learning:
+        return rejected("nothing then gets a gradient.")
+    reached = {leaf.name for leaf in leaves if leaf.norms or leaf.stepped}
+    # An edit may rename a parameter, so only one that keeps its name can be missed.
+    kept = {leaf.name for leaf in leaves}
+    if missed := [x for x in _should_learn(before, after) if x.name in kept - reached]:
+        return rejected(f"no gradient then reaches {_names(missed)}.")
+    held = [leaf for leaf in learning if leaf.held]
+    if any(leaf.held for leaf in leaves) and not any(leaf.changed for leaf in held):
+        return rejected("the optimizer then changes no parameter.")
+    cancelled = _with_zero_gradient(after)
+    if ignored := [leaf for leaf in held if not leaf.stepped and leaf.id not in cancelled]:
+        return rejected(f"no step then applies the gradient of {_names(ignored)}.")
+
+    rerun = "a rerun on simulated CUDA" if after.device == "cuda-simulated" else "the rerun"
+    detail = f"In {rerun}, {count(len(learning), 'tensor')} got finite gradients"
+    if held:
+        detail += f" and the optimizer changed {sum(leaf.changed for leaf in held)}"
+    return Verdict("trains", f"{detail}.")
+
+
+def _with_zero_gradient(trace: Trace) -> set[int]:
+    """The leaves of a working optimizer to which a pass gave exactly zero.
+
+    A critic's last bias cancels in its own loss. What the generator's loss leaves in it is cleared.
+    """
+    working = (each for each in trace.optimizers if each.steps > each.empty_steps)
+    stepping = {leaf for optimizer in working for leaf in optimizer.leaves}
+    steps = (step for backward in trace.passes for step in backward.steps if step.received == [0])
+    leaves = {trace.nodes[step.node].leaf for step in steps if step.node in trace.nodes}
+    return {leaf for leaf in stepping if leaf in leaves}
+
+
+def _should_learn(before: Trace, after: Trace) -> list[Leaf]:
+    """The named leaves that the broken script's losses depended on, if an optimizer holds them."""
+    roots = [root for backward in before.passes if backward.accumulates for root in backward.roots]
+    used = before.leaves_behind(roots)
+    held = {leaf.name for leaf in (*before.leaves.values(), *after.leaves.values()) if leaf.held}
+    return [
+        leaf
+        for leaf in before.leaves.values()
+        if leaf.id in used and leaf.name and (leaf.name in held or not held)
+    ]
+
+
+def _names(leaves: list[Leaf]) -> str:
+    return listed([leaf.name for leaf in leaves if leaf.name], 2) or "a parameter"
+
+
+class _Lines:
+    """Relates the lines of a file before and after an edit."""
+
+    def __init__(self, file: str, old: str, new: str) -> None:
+        self._file = file
+        self._old_lines: dict[int, range] = {}
+        self._new: set[int] = set()
+        self.removed_words: set[str] = set()
+        old_lines = old.split("\n")
+        matcher = difflib.SequenceMatcher(None, old_lines, new.split("\n"), autojunk=False)
+        for tag, a, a_end, b, b_end in matcher.get_opcodes():
+            if tag != "equal":
+                self.removed_words.update(re.findall(r"\w+", " ".join(old_lines[a:a_end])))
+            for offset, line in enumerate(range(b + 1, b_end + 1)):
+                if tag == "equal":
+                    self._old_lines[line] = range(a + offset + 1, a + offset + 2)
+                else:
+                    self._old_lines[line] = range(a + 1, a_end + 1)
+                    self._new.add(line)
+
+    def is_new(self, file: str | None, line: int | None) -> bool:
+        return file == self._file and line in self._new
+
+    def before(self, file: str | None, line: int | None) -> int | None:
+        """The number that an unchanged line had."""
+        return next(iter(self._old_lines.get(line or 0, ())), line) if file == self._file else line
+
+    def same(self, old: Finding, new: Finding) -> bool:
+        if (old.rule, old.file) != (new.rule, new.file):
+            return False
+        if new.file != self._file:
+            return old.line == new.line
+        return old.line in self._old_lines.get(new.line, ())
