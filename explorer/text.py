@@ -7,10 +7,11 @@ import re
 import textwrap
 from typing import Literal
 
+from explorer import coverage
 from explorer.intake.notebook import notebook_in
 from explorer.intake.places import cell_file
 from explorer.report import Edit, Finding, Report
-from explorer.trace import Trace
+from explorer.trace import Error, Trace
 
 OUTCOMES = {
     "trains": "verified",
@@ -19,6 +20,7 @@ OUTCOMES = {
 }
 CONTEXT_LINES = 2
 MAX_CODE = 300  # characters of one line in an excerpt
+MAX_WARNING = 500
 
 Style = Literal["plain", "bold", "faint", "error", "warning", "note", "good", "added", "removed"]
 Line = list[tuple[str, Style]]
@@ -42,6 +44,26 @@ def summary(trace: Trace) -> str:
         graph = f"{count(nodes, 'node')} behind the last output" if nodes else "no autograd graph"
         return f"No backward pass on {device}; {graph}."
     return f"{count(passes, 'backward pass')} on {device}; {count(nodes, 'node')} in the last."
+
+
+def checked(trace: Trace) -> str:
+    """What stands behind "no known fault", for a run with a backward pass."""
+    leaves = trace.leaves.values()
+    steps = sum(optimizer.steps for optimizer in trace.optimizers)
+    graded = sum(bool(leaf.arrivals) for leaf in leaves)
+    graded = graded or max(len(backward.returned) for backward in trace.passes)
+    updates = "nothing was updated"
+    if steps:
+        changed = sum(leaf.changed for leaf in leaves if leaf.held)
+        updates = f"{count(steps, 'optimizer step')} changed {changed:,}"
+    elif changed := sum(leaf.changed for leaf in leaves):
+        updates = f"{changed:,} changed by hand"
+    gradients = f"the gradient{'s' * (graded != 1)} of {count(graded, 'tensor')}"
+    return f"Checked the graph and {gradients}; {updates}. How well it learns was not judged."
+
+
+def torch_says(warning: Error) -> str:
+    return f"{warning.type}: {_clipped(warning.message, MAX_WARNING)}"
 
 
 def diffs(sources: dict[str, str], edits: list[Edit], context: int = 1) -> dict[str, list[str]]:
@@ -82,12 +104,19 @@ def render(report: Report, colour: bool = False) -> str:
             lines += [[(f"  {line}", "faint")] for line in _call_chain(trace)]
         elif not report.error_is_explained:
             lines += _excerpt(trace, error.file, error.line, style)
+    for warning in trace.warnings:
+        place = f"{warning.file}:{warning.line}"
+        lines.append(_headline(place, "torch warned", "warning", torch_says(warning)))
+        lines += _excerpt(trace, warning.file, warning.line, "warning")
     lines += [_headline(report.file, "note", "note", remark) for remark in trace.remarks]
     last: Line = [(f"{report.file}: ", "bold"), (summary(trace), "plain")]
-    if trace.status == "finished" and not report.alarms:
-        last.append((" No known fault found.", "good"))
-    elif trace.status == "stopped" and trace.progress.passes and not report.alarms:
-        last.append((" No known fault in what ran.", "good"))
+    if trace.status in ("finished", "stopped") and not report.alarms:
+        if limit := coverage.limit(report):
+            last.append((f" {limit}", "warning"))
+        else:
+            lines.append([(f"{report.file}: ", "bold"), (checked(trace), "plain")])
+            extent = "found" if trace.status == "finished" else "in what ran"
+            last.append((f" No known fault {extent}.", "good"))
     return "\n".join("".join(paint(*part, colour) for part in line) for line in [*lines, last])
 
 
@@ -122,6 +151,8 @@ def _finding(trace: Trace, finding: Finding) -> list[Line]:
     lines += [[("  note: ", "note"), (evidence, "plain")] for evidence in finding.evidence]
     if finding.advice:
         lines.append([("  help: ", "note"), (finding.advice, "plain")])
+    if finding.why_no_fix and severity != "note":
+        lines.append([("  no fix: ", "warning"), (finding.why_no_fix, "plain")])
     for fix in finding.fixes:
         style: Style = "good" if fix.outcome == "trains" else "warning"
         label = f"  fix ({OUTCOMES[fix.outcome]}): "
@@ -155,8 +186,8 @@ def _excerpt(
     ]
 
 
-def _clipped(code: str) -> str:
-    return code if len(code) <= MAX_CODE else f"{code[:MAX_CODE]}…"
+def _clipped(words: str, most: int = MAX_CODE) -> str:
+    return words if len(words) <= most else f"{words[:most]}…"
 
 
 def _call_chain(trace: Trace) -> list[str]:

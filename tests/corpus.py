@@ -4,7 +4,7 @@ import math
 import re
 from pathlib import Path
 
-from explorer import text
+from explorer import coverage, text
 
 CASES = Path(__file__).parent / "cases"
 _DECIMAL = re.compile(r"(-?\d+(?:\.\d+(?:e[-+]\d+)?|e[-+]\d+))")
@@ -26,10 +26,16 @@ def snapshot(report):
         lines += [f"line {related.line}: {related.label}" for related in finding.related]
         lines += [f"note: {evidence}" for evidence in finding.evidence]
         lines.append(f"help: {finding.advice}")
+        if finding.why_no_fix and finding.severity != "note":
+            lines.append(f"no fix: {finding.why_no_fix}")
         for fix in finding.fixes:
             lines.append(f"fix ({fix.outcome}): {fix.title}. {fix.detail}")
             for hunks in text.diffs(trace.sources, fix.edits, context=0).values():
                 lines += [f"    {line}".rstrip() for line in hunks]
+    for warning in trace.warnings:
+        lines += ["", f"torch warned at line {warning.line}: {warning.type}"]
+    if trace.status == "finished" and coverage.limit(report):
+        lines += ["", coverage.limit(report), *trace.remarks]
     return "\n".join([*lines, ""])
 
 

@@ -2,10 +2,18 @@
 
 import pytest
 from corpus import CASES, name_of, snapshot, with_numbers_of
+from helpers import assert_same_training, run_plain, verified
 
 from explorer import api
 
 CORRECTED = sorted(CASES.glob("*/*.fixed.py"))
+# Other edits would train too, and compute something that the author did not mean.
+AS_CORRECTED = {
+    "graph-cut/weather-operator-recompute",
+    "graph-freed/recurrent-spiking-gestures",
+    "inplace-modified/two-decoder-tokenizer",
+    "untrained-parameter/phrase-codec",
+}
 SCRIPTS = sorted(set(CASES.glob("*/*.py")) - set(CORRECTED))
 
 
@@ -24,6 +32,9 @@ def test_a_report_matches_its_snapshot(path, runner, pytestconfig):
         assert new == old
     if path.parent.name == "healthy":
         assert (report.trace.status, report.alarms) == ("finished", [])
+    if name_of(path) in AS_CORRECTED:
+        corrected = path.with_suffix(".fixed.py").read_text(encoding="utf-8")
+        assert_same_training(run_plain(verified(report.findings[0])[0]), run_plain(corrected))
 
 
 @pytest.mark.parametrize("path", CORRECTED, ids=name_of)
@@ -34,6 +45,7 @@ def test_a_corrected_script_raises_no_alarm(path, runner):
 
 def test_every_snapshot_has_its_script():
     assert {path.with_suffix(".py") for path in CASES.glob("*/*.txt")} == set(SCRIPTS)
+    assert set(map(name_of, CORRECTED)) >= AS_CORRECTED
 
 
 def test_only_a_measured_number_may_drift():

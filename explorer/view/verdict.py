@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from html import escape
 
-from explorer import text
+from explorer import coverage, text
 from explorer.report import Fix, Report
 from explorer.trace import Trace
 from explorer.view.compare import Comparison, Parting
@@ -61,7 +61,16 @@ def _excerpt(trace: Trace, file: str | None, line: int) -> str:
 
 
 def remarks(report: Report) -> str:
-    return f'<p class="aside">{prose(" ".join(report.trace.remarks))}</p>'
+    words = prose(" ".join(report.trace.remarks))
+    return f'<p class="aside">{words}</p>' * bool(words) + _torch_warnings(report)
+
+
+def _torch_warnings(report: Report) -> str:
+    return "".join(
+        f'<p class="aside">At {_place(report, each.file, each.line or 0)} torch warned:'
+        f" {prose(text.torch_says(each))}</p>"
+        for each in report.trace.warnings
+    )
 
 
 def notice(words: str) -> str:
@@ -72,9 +81,13 @@ def outcome(report: Report) -> str:
     trace, error = report.trace, report.trace.error
     notes = [text.summary(trace)] if trace.status != "refused" else []
     notes += trace.remarks
+    if error is None and (limit := coverage.limit(report)):
+        body = headline("question", f"{limit} <small>{prose(notes[0])}</small>")
+        return f'<div class="outcome running">{body}{remarks(report)}</div>'
     if error is None:
+        notes.insert(1, text.checked(trace))
         body = headline("fine", f"No known fault found. <small>{prose(' '.join(notes))}</small>")
-        return f'<div class="outcome fine">{body}</div>'
+        return f'<div class="outcome fine">{body}{_torch_warnings(report)}</div>'
     if report.driver and report.driver.question:  # our guess failed, and not the user's code
         return question(report, report.driver.question)
     kind = "warning" if trace.status == "stopped" else "error"
@@ -86,7 +99,8 @@ def outcome(report: Report) -> str:
         body += f"<p>At {place}</p>"
     if trace.status == "raised" and any(failure.fatal for failure in trace.failures):
         notes.insert(0, "No rule knows this error, so this is where it surfaced.")
-    return f'<div class="outcome {kind}">{body}<p class="aside">{prose(" ".join(notes))}</p></div>'
+    body += f'<p class="aside">{prose(" ".join(notes))}</p>{_torch_warnings(report)}'
+    return f'<div class="outcome {kind}">{body}</div>'
 
 
 def question(report: Report, words: str) -> str:
@@ -121,7 +135,7 @@ def describe(report: Report, index: int, is_final: bool = True) -> str:
         f"<p>{related}</p>"
         f"<details {'open' * unmended}><summary>Why <small>({escape(found.rule)})</small></summary>"
         f"<ul>{why}</ul></details>"
-        + '<p class="aside">No edit that we know passed a rerun, so none is offered.</p>'
+        + f'<p class="aside"><b>No fix.</b> {prose(found.why_no_fix)}</p>'
         * unmended
     )
 
