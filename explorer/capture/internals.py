@@ -37,12 +37,14 @@ OPTIMIZER_GROUPING: Target = (
     sys.modules["torch.optim.optimizer"],
     "_group_tensors_by_device_and_dtype",
 )
+TENSOR_GROUPING: Target = (torch._C, "_group_tensors_by_device_and_dtype")
 SCRIPT_WRITER: Target = (torch.jit._script.RecursiveScriptModule, "save")
 FILE_WRITER: Target = (torch.serialization._open_zipfile_writer_file, "__init__")
 INDUCTOR: Target = (torch._TorchCompileInductorWrapper, "__call__")
 
 unobserved: Callable[[], AbstractContextManager[None]] = torch._C.DisableTorchFunction
 current_node: Callable[[], GradFn] = torch._C._current_autograd_node
+keeps_graph: Callable[[], bool] = torch._C._autograd._get_current_graph_task_keep_graph
 factories: Callable[[], set[Any]] = torch.utils._device._device_constructors
 without_top_mode = torch.overrides._pop_mode_temporarily
 
@@ -117,10 +119,13 @@ def output_infos(node: GradFn) -> tuple[TensorInfo, ...]:
         return ()
 
 
+def has_saving_hooks() -> bool:
+    return torch._C._autograd._top_saved_tensors_default_hooks(True) is not None
+
+
 def saving_is_altered() -> bool:
     """Under autocast nodes save cached casts, and under saved-tensor hooks whatever those pack."""
-    hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
-    return hooks is not None or torch._C._is_any_autocast_enabled()
+    return has_saving_hooks() or torch._C._is_any_autocast_enabled()
 
 
 def is_python(node: GradFn) -> bool:

@@ -8,7 +8,6 @@ from contextlib import ExitStack
 from typing import Any
 from unittest.mock import patch
 
-import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import DefaultDeviceType
 
@@ -26,7 +25,7 @@ def install(undo: ExitStack) -> None:
     wrap(undo, internals.AMP_IS_MISSING, lambda _: False)
     # A checkpoint recomputes under the autocast state that this device had in the forward pass.
     undo.enter_context(patch.object(DefaultDeviceType, "get_device_type", lambda: "cuda"))
-    wrap(undo, (torch._C, "_group_tensors_by_device_and_dtype"), _group)
+    wrap(undo, internals.TENSOR_GROUPING, _group)
     wrap(undo, (nn.DataParallel, "__init__"), _replicate)
     wrap(undo, (nn.DataParallel, "forward"), _scatter)
     wrap(undo, internals.LOADER_START, _start_loader)

@@ -28,7 +28,7 @@ class Kept(NamedTuple):
 def keep(args: tuple[Any, ...], results: tuple[Tensor, ...]) -> None:
     """Note the versions of what this call would save, if cuDNN ran it."""
     # Torch does not check what a hook has packed, as in a checkpoint.
-    if len(args) != 9 or torch._C._autograd._top_saved_tensors_default_hooks(True) is not None:
+    if len(args) != 9 or internals.has_saving_hooks():
         return
     is_packed = isinstance(args[1], Tensor) and not args[1].is_floating_point()
     state, weights = args[2:4] if is_packed else args[1:3]
@@ -49,6 +49,6 @@ def overwritten(grad_fn: internals.GradFn) -> list[Kept]:
     """The node is about to run. As torch does, let go of what it saved unless the graph is kept."""
     kept: list[Kept] = grad_fn.metadata.get(_KEY, [])
     stale = [each for each in kept if internals.version(each.tensor) != each.version]
-    if kept and not torch._C._autograd._get_current_graph_task_keep_graph():
+    if kept and not internals.keeps_graph():
         kept.clear()
     return stale
