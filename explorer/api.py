@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from explorer import driver, intake, repair
+from explorer import coverage, driver, intake, repair
 from explorer.driver import blame, repeats, sizes
 from explorer.driver.guess import Proposal
 from explorer.intake import Script, names
@@ -76,7 +76,7 @@ def check_edited(
 def report_without_reruns(file: str, trace: Trace) -> Report:
     found = diagnose(trace)
     for diagnosis in found:
-        diagnosis.finding.fixes = repair.untried(diagnosis, "`record()` does not rerun your code.")
+        repair.offer_untried(diagnosis, "`record()` does not rerun your code.")
     return Report(file, trace, [d.finding for d in found], [d.marks for d in found])
 
 
@@ -84,7 +84,9 @@ def to_dict(report: Report) -> dict[str, Any]:
     """The object that `check --json` prints; docs/cli.md describes it."""
     trace = report.trace
     error, findings = msgspec.to_builtins(trace.error), msgspec.to_builtins(report.findings)
-    for place in filter(None, [error, *findings, *(r for f in findings for r in f["related"])]):
+    warnings = msgspec.to_builtins(trace.warnings)
+    related = (place for finding in findings for place in finding["related"])
+    for place in filter(None, [error, *warnings, *findings, *related]):
         place.update(report.file_fields(place["file"]))
     return {
         "schema": SCHEMA,
@@ -94,6 +96,8 @@ def to_dict(report: Report) -> dict[str, Any]:
         "error": error,
         "graph": {"nodes": len(trace.last_graph()), "boxes": opening_boxes(report)},
         "findings": findings,
+        "all_clear": coverage.is_all_clear(report),
+        "warnings": warnings,
         "remarks": list(trace.remarks),
         "tidied": list(report.tidied),
         "driver": msgspec.json.decode(msgspec.json.encode(report.driver)),
@@ -167,7 +171,9 @@ class _Check:
         if not reports:
             return None
         shown = next((report for report in reports if report.alarms), reports[0])
-        shown.trace.remarks += filter(None, (blame.aside(r) for r in reports if r is not shown))
+        for other in reports:
+            if other is not shown:
+                blame.mention(other, shown)
         return shown
 
     def _under(self, script: Script, proposal: Proposal) -> Report:
@@ -189,6 +195,8 @@ class _Check:
 
     def _diagnosed(self, script: Script, trace: Trace, proposal: Proposal | None = None) -> Report:
         gpu.explain(trace, lambda trial: self._rerun(script, trial))
+        driver_line = script.first_driver_line if proposal else None
+        coverage.note_what_did_not_run(trace, script.name, driver_line)
         found = diagnose(trace)
         repairer = repair.Repairer(trace, found, lambda trial: self._rerun(script, trial))
         found = blame.users_own(trace, found, script, proposal) if proposal else found
@@ -198,7 +206,7 @@ class _Check:
         elif proposal.driver.question is None and report.alarms:
             self.before_reruns(blame.with_driver(for_user(report, script), proposal.driver))
         for diagnosis in found:
-            diagnosis.finding.fixes = repairer.fixes(diagnosis)
+            repairer.offer_fixes(diagnosis)
             for fix in diagnosis.finding.fixes if proposal else []:
                 fix.edits = [blame.without_driver(edit) for edit in fix.edits]
         return report
@@ -214,7 +222,7 @@ def _unfinished(script: Script, first: Trace, error: BreakdownError) -> Report:
     """What the first run showed still holds, but no fix is verified and nothing is cleared."""
     found = diagnose(first)
     for diagnosis in found:
-        diagnosis.finding.fixes = repair.untried(diagnosis, "The explorer could not rerun it.")
+        repair.offer_untried(diagnosis, "The explorer could not rerun it.")
     remarks = list(first.remarks)
     if first.error is not None:
         headline = first.error.message.partition("\n")[0]

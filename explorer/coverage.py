@@ -44,11 +44,10 @@ def note_what_did_not_run(trace: Trace, file: str, driver_line: int | None = Non
     ran = {frame.line for stack in trace.stacks for frame in stack if frame.file == file}
     is_only_training = driver_line is not None or not trace.passes
     missed = list(dict.fromkeys(_missed(source, ran, driver_line, is_only_training)))
-    for name in missed[:MAX_NAMED]:
-        trace.remarks.append(
-            f"{name} never ran, so it was not checked. Call it to have it checked."
-        )
-    trace.has_gap |= bool(missed)
+    trace.remarks += [f"{name} never ran, so it was not checked." for name in missed[:MAX_NAMED]]
+    if missed:
+        trace.remarks.append("To check that code, make the script reach it.")
+        trace.has_gap = True
 
 
 def _missed(

@@ -38,6 +38,8 @@ def count(number: int, noun: str) -> str:
 def summary(trace: Trace) -> str:
     if trace.status == "refused":
         return "Not run."
+    if trace.status == "stopped" and not trace.iterations:
+        return "Nothing was recorded."
     passes, nodes = trace.progress.passes, len(trace.last_graph())
     device = {"cpu": "the CPU", "cuda": "CUDA", "cuda-simulated": "simulated CUDA"}[trace.device]
     if not passes:

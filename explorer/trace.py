@@ -481,7 +481,7 @@ class Trace(Struct):
     output: str = ""
     remarks: list[str] = []  # what the user should know about this recording
     has_gap: bool = False  # some training was not run or not recorded; the remarks say which
-    failed_rules: list[str] = []  # they crashed, so their faults were not looked for
+    failed_rules: set[str] = set()  # they crashed on this run or on one of its reruns
     warnings: list[Error] = []  # torch's own
     sources: dict[str, str] = {}
     stacks: list[Stack] = []

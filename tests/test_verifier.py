@@ -43,7 +43,7 @@ def judged(runner):
         def rerun(trial):
             return tamper(trial, runner.run(loaded, rerun=trial))
 
-        repair.Repairer(trace, found, rerun).fixes(found[0])
+        repair.Repairer(trace, found, rerun).offer_fixes(found[0])
         return found[0].finding
 
     return judge

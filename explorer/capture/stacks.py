@@ -156,7 +156,8 @@ class Stacks:
     def _name(self, path: str) -> str:
         name = self._names.get(path)
         if name is None:
-            name = self._names[path] = self._cell_name(path) or path.removeprefix(self._folder)
+            name = self._cell_name(path) or path.removeprefix(self._folder)
+            name = self._names[path] = name.encode(errors="backslashreplace").decode()
         if name not in self.sources and (lines := linecache.getlines(path)):
             self.sources[name] = "".join(lines)
         return name

@@ -14,11 +14,12 @@ from typing import Any
 from explorer import api, text
 from explorer.cli import console, fixing, options, outputs
 from explorer.hosting.engines import Direct, Means
-from explorer.hosting.workers import OverrunError
+from explorer.hosting.workers import OverrunError, WorkerDiedError
 from explorer.intake.filenames import as_text
 from explorer.report import Report
 from explorer.runner import breakdowns, selftest
 from explorer.runner.job import DeviceChoice
+from explorer.runner.results import INTERNAL
 from explorer.trace import Error, Status, Trace
 
 Show = Callable[[Report], str | dict[str, Any]]
@@ -102,6 +103,8 @@ def _check(
         else:
             try:
                 done = engine.check(partial(_work, file, args.device, fixer, show), watch)
+            except WorkerDiedError as error:
+                done = undone("stopped", INTERNAL, str(error))
             except OverrunError as error:
                 done = undone("stopped", "AnalysisLimit", str(error))
             except Exception as error:
@@ -131,9 +134,10 @@ def _check(
 
 
 def exit_code(report: Report) -> int:
-    if report.trace.status == "refused" or breakdowns.is_breakdown(report.trace):
+    trace = report.trace
+    if trace.status == "refused" or trace.failed_rules or breakdowns.is_breakdown(trace):
         return 2
-    return int(report.trace.status == "raised" or bool(report.alarms))
+    return int(trace.status == "raised" or bool(report.alarms))
 
 
 def _advise(report: Report, hosted: bool) -> None:

@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from explorer import api, intake, text
+from explorer import api, coverage, intake, text
 from explorer.cli import rewriting
 from explorer.intake import Script
 from explorer.intake.filenames import on_disk
@@ -57,7 +57,7 @@ class Fixer:
 
     def plan(self, first: Report, runner: Runner, device: DeviceChoice, watch: Watch) -> Plan:
         plan, report, verified, through = Plan(), first, 0, 0
-        while report.alarms and not watch.stop.is_set():
+        while report.alarms and not report.trace.failed_rules and not watch.stop.is_set():
             step = _next_step(report)
             if step is None or len(plan.steps) == MAX_FIXES:
                 break
@@ -79,6 +79,8 @@ class Fixer:
         if report.trace.error and breakdowns.is_breakdown(report.trace):
             why = "" if report is first else f" {report.trace.error.message}"
             return Plan(left=f"The check could not be completed.{why}", failed=True)
+        if report.trace.failed_rules:
+            return Plan(left="The check is incomplete, because a rule crashed.", failed=True)
         if watch.stop.is_set():
             return self._cut(plan, 0, "You stopped the check.")
         return self._cut(plan, verified, _obstacle(report, plan.steps[verified:]))
@@ -141,7 +143,7 @@ def _obstacle(report: Report, unverified: list[tuple[Finding, Fix]]) -> str:
     if report.alarms:
         finding = report.alarms[0]
         why = f"The {finding.rule} fault at {finding.file}:{finding.line} has no verified fix."
-        why += "".join(f" {fix.detail}" for fix in finding.fixes[:1])
+        why += f" {finding.fixes[0].detail if finding.fixes else finding.why_no_fix}"
     elif error is not None and report.trace.status in ("raised", "refused"):
         why = f"No fix is known for the {error.type}"
         why += f" at {error.file}:{error.line}." if error.line else "."
@@ -150,7 +152,7 @@ def _obstacle(report: Report, unverified: list[tuple[Finding, Fix]]) -> str:
     elif not report.trace.progress.passes:
         why = "No backward pass was recorded, so the training was not checked."
     else:
-        why = ""
+        why = coverage.limit(report)
     if unverified:
         why = f"“{unverified[0][1].title}” only reveals a later fault. {why}"
     return why

@@ -103,10 +103,15 @@ def with_driver(report: Report, driver: Driver) -> Report:
     return report
 
 
-def aside(report: Report) -> str | None:
-    """One sentence about another model in the same text."""
-    if report.driver is None:
-        return None
-    if report.driver.question:
-        return f"`{report.driver.target}` was not checked: no guess at its inputs ran."
-    return f"`{report.driver.target}` was run too, and showed no known fault."
+def mention(other: Report, shown: Report) -> None:
+    """Add to the report that is shown one sentence about another model in the same text."""
+    if other.driver is None:
+        return
+    trace, name = other.trace, other.driver.target
+    shown.trace.failed_rules |= trace.failed_rules
+    if trace.status == "finished" and trace.passes and not trace.failed_rules:
+        shown.trace.remarks.append(f"`{name}` was run too, and showed no known fault.")
+        return
+    why = "no guess at its inputs ran" if other.driver.question else "its run was not completed"
+    shown.trace.remarks.append(f"`{name}` was not checked: {why}.")
+    shown.trace.has_gap = True

@@ -39,6 +39,10 @@ class BusyError(OverrunError):
     """The work was not begun."""
 
 
+class WorkerDiedError(OverrunError):
+    """It may have met its memory limit, or have crashed."""
+
+
 class _Worker:
     def __init__(self) -> None:
         self.connection, theirs = Pipe()
@@ -136,7 +140,7 @@ class Workers:
                 left -= time.monotonic() - started
                 kind, value = pickle.loads(connection.recv_bytes(MAX_MESSAGE_MB * 2**20))
             except (EOFError, OSError) as error:
-                raise OverrunError(
+                raise WorkerDiedError(
                     "The analysis ended abruptly, perhaps because the graph is too large."
                     " Try again, or with fewer time steps."
                 ) from error

@@ -30,14 +30,13 @@ Losses = Literal["same", "different", "random", "unknown"]
 _RANK: dict[Outcome, int] = {"trains": 0, "reveals-next": 1, "not-run": 2}
 
 
-def untried(diagnosis: Diagnosis, reason: str) -> list[Fix]:
+def offer_untried(diagnosis: Diagnosis, reason: str) -> None:
     """Give the finding its likeliest edits, each saying why it was not rerun."""
     fixes: list[Fix] = []
     for remedy in diagnosis.remedies:
         if remedy.edits and not (remedy.fallback and fixes):
             fixes.append(Fix(remedy.title, "not-run", [remedy.edits[0]], reason))
     diagnosis.finding.fixes, diagnosis.finding.why_no_fix = fixes, "" if fixes else NO_EDIT
-    return fixes
 
 
 class Repairer:
@@ -49,7 +48,7 @@ class Repairer:
         self._tried: dict[tuple[Edit, int], Trace] = {}  # the latest rerun
         self._early: set[tuple[str, str, int]] | None = None
 
-    def fixes(self, diagnosis: Diagnosis) -> list[Fix]:
+    def offer_fixes(self, diagnosis: Diagnosis) -> None:
         """Give the finding the best edit of each remedy that passes, or the reason for none."""
         fixes: list[Fix] = []
         reinterpreting: list[Fix] = []  # they change the losses, as their remedy allows
@@ -75,7 +74,6 @@ class Repairer:
         if not finding.fixes:
             tried = [f"“{title}” was tried, but {why}" for title, why in rejections.items()]
             finding.why_no_fix = " ".join(tried) or NO_EDIT
-        return finding.fixes
 
     def _best_fix(self, diagnosis: Diagnosis, remedy: Remedy) -> tuple[Fix | None, Verdict | None]:
         """The best spelling and its verdict. If none passes, the verdict is the first one's."""
@@ -112,6 +110,9 @@ class Repairer:
         after = self._rerun(diagnosis, edit)
         shown_at = self._first_shown(diagnosis)
         verdict = Trial(self._trace, self._findings, diagnosis, shown_at, edit, after).verdict()
+        for rule in sorted(after.failed_rules - self._trace.failed_rules):
+            self._trace.failed_rules.add(rule)
+            self._trace.remarks.append(f"Our rule {rule} crashed on a rerun. That is our bug.")
         if verdict.outcome is None:
             return verdict
         if objection := remedy.objection(after):

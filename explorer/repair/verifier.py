@@ -48,7 +48,7 @@ class Trial:
         if self._remains(findings):
             return rejected("the fault is still there in the rerun.")
         if after.failed_rules:
-            rules = listed(after.failed_rules)
+            rules = listed(sorted(after.failed_rules))
             return Verdict("not-run", f"The rerun could not be judged: our rule {rules} crashed.")
         if after.error and after.status == "raised" and _DENIED.search(after.error.message):
             return _unsafe("writes outside Python")

@@ -87,7 +87,7 @@ def _cause(diagnosis: Diagnosis) -> tuple[object, ...]:
 
 def note_crash(trace: Trace, rule: str, error: Exception) -> None:
     if rule not in trace.failed_rules:
-        trace.failed_rules.append(rule)
+        trace.failed_rules.add(rule)
         trace.remarks.append(
             f"Our rule {rule} crashed on this run, so its faults were not looked for. That is a bug"
             f" in Autograd Explorer, not in your code: {error!r}"

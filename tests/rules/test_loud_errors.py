@@ -102,11 +102,11 @@ def test_fractional_targets_are_not_rounded_to_classes(check):
     assert (finding.rule, finding.fixes) == ("dtype-mismatch", [])
 
 
-def test_a_rule_that_crashes_costs_only_its_own_finding(check, monkeypatch):
-    monkeypatch.setattr(rules.graph_cut, "check", lambda trace: 1 / 0)
+def test_a_rule_that_crashes_costs_only_its_own_finding(check, crashing_rule):
+    crashing_rule(rules.graph_cut)
     report = check(preset("complex-gru"))
     assert [finding.rule for finding in report.findings] == ["function-contract"]
-    assert "graph-cut failed" in report.trace.remarks[0]
+    assert "graph-cut crashed" in report.trace.remarks[0]
 
 
 def test_explain_and_the_docs_come_from_the_rule_files(capsys, request):
