@@ -219,3 +219,16 @@ def test_a_child_dies_with_its_supervisor(tmp_path):
         child = psutil.Process(int(supervisor.stdout.readline().split()[0]))
         supervisor.kill()
     assert_ends(child)
+
+
+def test_the_folder_of_a_killed_server_is_cleared_later(tmp_path, monkeypatch):
+    from explorer.runner import scratch
+    from explorer.runner.confinement import folder
+
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(folder, "remove", lambda _: None)
+    with folder.temporary() as path:
+        scratch.clear_abandoned()
+        assert path.exists()
+    scratch.clear_abandoned()
+    assert not path.exists()

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from explorer.runner import job as files
+from explorer.runner import scratch
 from explorer.runner.confinement.messages import MAX_FILES
 
 MAX_DEPTH = 32
@@ -27,9 +28,10 @@ class TooLarge(Exception):
 
 @contextlib.contextmanager
 def temporary() -> Iterator[Path]:
-    folder = Path(tempfile.mkdtemp(prefix="explorer-")).resolve()
+    folder = Path(tempfile.mkdtemp(prefix=scratch.PREFIX)).resolve()
     try:
-        yield folder
+        with scratch.claimed(folder):
+            yield folder
     finally:
         with contextlib.suppress(OSError):
             remove(folder)
