@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
+from unittest.mock import patch
 
 import numpy
 import torch
@@ -17,6 +18,12 @@ from explorer.capture import internals
 from explorer.capture.patches import wrap
 
 SEED = 0
+# Traced and scripted modules and functions each reach these by a way of their own.
+_SCRIPT_WRITERS: list[internals.Target] = [
+    (torch._C.ScriptModule, "save"),
+    (torch._C.ScriptModule, "_save_for_mobile"),
+    (torch._C.ScriptFunction, "save"),
+]
 
 
 def has_gpu() -> bool:
@@ -56,8 +63,44 @@ def redirect_saves(undo: ExitStack, redirect: Callable[[Any], str]) -> None:
     def save(original: Callable[..., Any], owner: Any, path: Any, **kwargs: Any) -> Any:
         return original(owner, redirect(path), **kwargs)
 
+    def save_script(original: Any, owner: Any, filename: Any, *args: Any, **kwargs: Any) -> Any:
+        return original(owner, os.fspath(redirect(filename)), *args, **kwargs)
+
     wrap(undo, internals.FILE_WRITER, save)
-    wrap(undo, internals.SCRIPT_WRITER, save)
+    for target in _SCRIPT_WRITERS:
+        wrap(undo, target, save_script)
+
+
+def redirect_loads(
+    undo: ExitStack, to_read: Callable[[Any], Any], to_update: Callable[[Any], Any]
+) -> None:
+    """The same for its reads, and for files that it maps."""
+
+    def load_script(original: Any, unit: Any, path: str, *args: Any) -> Any:
+        return original(unit, to_read(path), *args)
+
+    def mapping(original: Any) -> Any:
+        def map_file(filename: Any, shared: Any = False, *args: Any, **kwargs: Any) -> Any:
+            path = to_update(filename) if shared else to_read(filename)
+            return original(path, shared, *args, **kwargs)
+
+        return map_file
+
+    wrap(undo, (torch._C, "import_ir_module"), load_script)
+    undo.enter_context(patch.object(torch, "from_file", mapping(torch.from_file)))
+    storage = torch.UntypedStorage
+    undo.enter_context(patch.object(storage, "from_file", staticmethod(mapping(storage.from_file))))
+
+
+def use_compiled_kernels() -> None:
+    """On a GPU, torch sends some eager calls to kernels that it compiles at their first use.
+
+    In 2.13 those are a `bmm` that is an outer product (Triton), and `topk`, `scatter_add` and
+    `rms_norm` (CuTe DSL). Each also has an ordinary kernel.
+    """
+    if (native := getattr(torch.backends, "python_native", None)) is not None:
+        for language in native.available_dsls:
+            getattr(native, language).disable()
 
 
 def compile_without_programs() -> None:

@@ -7,23 +7,27 @@ would have an effect outside ends the rerun. This guards against accidents, not 
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 import platform
 import socket
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from explorer.runner import redirects
+from explorer.capture import process
+from explorer.capture.stacks import is_users
+from explorer.runner import databases, native_writes, redirects, shared_memory
 from explorer.runner.job import TEMPORARY
-from explorer.runner.shadow import DEVICES, WRITE_FLAGS, Shadow
+from explorer.runner.replacements import Replacements
+from explorer.runner.shadow import MEMORY_DISK, WRITE_FLAGS, Shadow
 
-if sys.platform == "linux":
-    import landlockpy
-    from landlockpy import AccessFS, AccessNet
-
+_SHARED = "shared"
+_TRITON = ("triton.runtime.", "triton.backends.", "triton.compiler.", "triton.knobs")
 _PROGRAMS = {
     "subprocess.Popen",
     "os.system",
@@ -43,6 +47,8 @@ _CHANGES = {  # audit event -> the position of the path that it changes
     "os.rename": 0,
     "shutil.rmtree": 0,
     "sqlite3.connect": 0,
+    "_winapi.CopyFile2": 1,
+    "_winapi.CreateJunction": 1,
 }
 _WATCHED = {"open", *_PROGRAMS, *_NETWORK, *_CHANGES}
 
@@ -54,13 +60,18 @@ def guard(scratch: Path, hidden: Iterable[str], give_up: Callable[[str], None]) 
     temporary = scratch / TEMPORARY
     temporary.mkdir(exist_ok=True)
     tempfile.tempdir = os.environ["TMPDIR"] = str(temporary)
-    shadow = Shadow(scratch, hidden)
+    os.environ["TRITON_CACHE_DIR"] = str(scratch / "triton")  # native code loads what is put there
+    process.use_compiled_kernels()
+    if sys.platform != "win32":  # else a fork server would import the script, unguarded
+        multiprocessing.set_forkserver_preload([])
+    shadow = Shadow(scratch, hidden, give_up)
 
     def audit(event: str, args: tuple[Any, ...]) -> None:
         if event not in _WATCHED:  # the recorder raises many events for each torch call
             return
         if event in _PROGRAMS:
-            give_up("starts another program")
+            if not _is_triton_compiling():
+                give_up("starts another program")
         elif event in _NETWORK:
             if getattr(args[0], "family", None) != getattr(socket, "AF_UNIX", -1):
                 give_up("opens a network connection")
@@ -69,23 +80,49 @@ def guard(scratch: Path, hidden: Iterable[str], give_up: Callable[[str], None]) 
                 give_up(f"writes to {os.fsdecode(args[0])}")
         elif event in _CHANGES:
             path = args[_CHANGES[event]]
-            if path not in (":memory:", "") and shadow.is_outside(path, event != "os.rename"):
+            if event == "sqlite3.connect":
+                path = databases.changed_by(path)
+            if shadow.is_outside(path, event != "os.rename"):
                 give_up(f"changes {os.fsdecode(path)}")
 
-    _deny_native_writes(scratch)
-    redirects.install(shadow)
+    replacements = Replacements()
+    writable: list[Path | str] = [scratch]
+    if native_writes.can_deny() and shared_memory.can_move():
+        shared_memory.move_to(scratch / _SHARED, replacements)
+    else:
+        writable.append(MEMORY_DISK)
+    native_writes.deny(*writable)
+    loans = redirects.install(shadow, replacements)
+    process.redirect_saves(replacements.undo, shadow.to_write)
+    process.redirect_loads(replacements.undo, shadow.to_read, partial(shadow.to_write, keep=True))
+    _watch_fork_exec(replacements, give_up)
+    replacements.rebind_aliases()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=loans.settle_all)
     sys.addaudithook(audit)
 
 
-def _deny_native_writes(scratch: Path) -> None:
-    """Where the kernel has Landlock, also stop libraries that write without Python's help."""
-    if sys.platform != "linux" or not landlockpy.supported():
-        return
-    writes = AccessFS.WRITE_FILE | AccessFS.TRUNCATE | AccessFS.REFER
-    for right in AccessFS:
-        if (right.name or "").startswith(("MAKE_", "REMOVE_")):
-            writes |= right
-    with landlockpy.Ruleset(handled_fs=writes, handled_net=AccessNet.CONNECT_TCP) as rules:
-        for folder in (scratch, *DEVICES):
-            rules.allow_path(folder, writes)
-        rules.restrict()
+def _watch_fork_exec(replacements: Replacements, give_up: Callable[[str], None]) -> None:
+    """Python does not audit this, and joblib starts workers with it that would have no guard."""
+    module = sys.modules.get("_posixsubprocess")
+    real: Any = getattr(module, "fork_exec", None)
+
+    def fork_exec(*args: Any) -> Any:
+        if sys._getframe(1).f_globals.get("__name__") not in ("subprocess", "multiprocessing.util"):
+            give_up("starts another program")
+        return real(*args)
+
+    replacements.replace(module, "fork_exec", fork_exec)
+
+
+def _is_triton_compiling() -> bool:
+    """Whether Triton is starting one of its tools: ptxas, a C compiler, ldconfig.
+
+    They build a kernel in the temporary folder. The caller is the nearest frame outside Python's
+    own library, so a script's code gains nothing by running beneath Triton's.
+    """
+    for frame, _ in traceback.walk_stack(sys._getframe()):
+        module = frame.f_globals.get("__name__", "")
+        if module != __name__ and module.partition(".")[0] not in sys.stdlib_module_names:
+            return module.startswith(_TRITON) and not is_users(frame.f_code.co_filename)
+    return False

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import builtins
 import contextlib
-import importlib
+import genericpath
+import inspect
 import io
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-from explorer.capture import process
+from explorer.runner import databases, moves
+from explorer.runner.loans import Loans
+from explorer.runner.replacements import Function, Replacements
 from explorer.runner.shadow import WRITE_FLAGS, Shadow, is_folder, is_there
 
-Function = Callable[..., Any]
-
-# These keep a reference to `open` from when they were imported.
-_OPEN_ALIASES = {"tarfile": "bltn_open", "bz2": "_builtin_open"}
+_CHANGES = ("chmod", "chown", "utime", "truncate", "setxattr", "removexattr")
 
 
 class _Entries:
@@ -56,37 +56,57 @@ class _Entry:
         return str(self.path)
 
 
-def install(shadow: Shadow) -> None:
-    opening = _opening(shadow)
-    for name, function in (_reading(shadow) | _changing(shadow)).items():
-        if hasattr(os, name):
-            # `shutil` looks a function up in these before it passes `follow_symlinks`.
-            if getattr(os, name) in os.supports_follow_symlinks:
-                os.supports_follow_symlinks.add(function)
-            setattr(os, name, function)
-    builtins.open = io.open = opening
-    shutil.rmtree = _removing(shadow, shutil.rmtree)  # type: ignore[assignment]
-    for module, alias in _OPEN_ALIASES.items():
-        if module in sys.modules:
-            setattr(sys.modules[module], alias, opening)
-    with contextlib.suppress(KeyError, AttributeError):  # as does `numpy.savetxt`
-        sys.modules["numpy.lib._datasource"]._file_openers._file_openers[None] = opening
-    with contextlib.suppress(ImportError):
-        _redirect_sqlite(shadow)
-    process.redirect_saves(contextlib.ExitStack(), shadow.to_write)
+def install(shadow: Shadow, replacements: Replacements) -> Loans:
+    """The caller has yet to call `replacements.rebind_aliases`."""
+    loans = Loans(shadow)
+    opening = _opening(shadow, loans)
+    for name, function in (_reading(shadow) | _changing(shadow, loans)).items():
+        takes_links = getattr(os, name, None) in os.supports_follow_symlinks
+        replacements.replace(os, name, function)
+        if takes_links:  # `shutil` looks a function up here before it passes `follow_symlinks`
+            os.supports_follow_symlinks.add(getattr(os, name))
+            replacements.undo.callback(os.supports_follow_symlinks.discard, getattr(os, name))
+    for module in (builtins, io):
+        replacements.replace(module, "open", opening)
+    replacements.replace(shutil, "rmtree", _removing(shadow, shutil.rmtree))
+    with contextlib.suppress(KeyError, AttributeError):  # `numpy.savetxt` keeps `open` in a table
+        table = sys.modules["numpy.lib._datasource"]._file_openers._file_openers
+        replacements.undo.callback(table.__setitem__, None, table[None])
+        table[None] = io.open
+    _redirect_windows(shadow, replacements)
+    loans.install(replacements)
+    databases.install(shadow, replacements)
+    return loans
 
 
-def _opening(shadow: Shadow) -> Function:
+def _opening(shadow: Shadow, loans: Loans) -> Function:
     real_open = io.open
 
     def open_file(file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
+        if loans.can_open(file, mode):
+            return loans.open(file, mode, *args, **kwargs)
         if set(mode) & set("wax+"):  # "x" succeeds, since the first run has made the file
+            loans.before_write(file)
             file = shadow.to_write(file, keep=not set(mode) & set("wx"))
         else:
             file = shadow.to_read(file)
         return real_open(file, mode, *args, **kwargs)
 
     return open_file
+
+
+def _redirect_windows(shadow: Shadow, replacements: Replacements) -> None:
+    """From Python 3.12, these ask Windows directly and not through `open` or `os.stat`."""
+    for name in ("exists", "lexists", "isdir", "isfile", "islink"):
+        if inspect.isbuiltin(getattr(os.path, name)):
+            replacements.replace(os.path, name, getattr(genericpath, name))
+    winapi = sys.modules.get("_winapi")
+    real_copy: Any = getattr(winapi, "CopyFile2", None)
+
+    def copy(src: str, dst: str, *args: Any, **kwargs: Any) -> Any:
+        return real_copy(shadow.to_read(src), shadow.to_write(dst), *args, **kwargs)
+
+    replacements.replace(winapi, "CopyFile2", copy)
 
 
 def _reading(shadow: Shadow) -> dict[str, Function]:
@@ -127,19 +147,26 @@ def _reading(shadow: Shadow) -> dict[str, Function]:
     return readers | {"scandir": scandir, "listdir": listdir}
 
 
-def _changing(shadow: Shadow) -> dict[str, Function]:
-    real_open, real_mkdir, real_replace = os.open, os.mkdir, os.replace
+def _changing(shadow: Shadow, loans: Loans) -> dict[str, Function]:
+    real_open, real_mkdir, real_replace = os.open, os.mkdir, moves.between_folders(os.replace)
     real_symlink, real_chdir = os.symlink, os.chdir
 
     def os_open(path: Any, flags: int, *args: Any, **kwargs: Any) -> int:
         if kwargs.get("dir_fd") is None:
+            if flags & os.O_RDWR and (lent := loans.lend(path, flags)) is not None:
+                return lent
             keep = not flags & os.O_TRUNC
             path = shadow.to_write(path, keep) if flags & WRITE_FLAGS else shadow.to_read(path)
         return real_open(path, flags, *args, **kwargs)
 
     def on_copy(name: str) -> Function:
         change: Any = getattr(os, name, None)
-        return lambda path, *args, **kw: change(shadow.to_write(path, keep=True), *args, **kw)
+
+        def change_copy(path: Any, *args: Any, **kwargs: Any) -> Any:
+            loans.before_write(path)
+            return change(shadow.to_write(path, keep=True), *args, **kwargs)
+
+        return change_copy
 
     def mkdir(path: Any, *args: Any, **kwargs: Any) -> None:
         """A folder of the user's can be made once more, since the first run may have made it."""
@@ -162,7 +189,7 @@ def _changing(shadow: Shadow) -> dict[str, Function]:
         real_chdir(shadow.to_read(path))
 
     return {
-        **{name: on_copy(name) for name in ("chmod", "utime", "truncate", "setxattr")},
+        **{name: on_copy(name) for name in _CHANGES},
         **{name: _removing(shadow, getattr(os, name)) for name in ("remove", "unlink", "rmdir")},
         "open": os_open,
         "mkdir": mkdir,
@@ -186,16 +213,3 @@ def _removing(shadow: Shadow, remove: Function) -> Function:
         shadow.delete(path)
 
     return remove_twin
-
-
-def _redirect_sqlite(shadow: Shadow) -> None:
-    modules: list[Any] = [importlib.import_module(name) for name in ("sqlite3", "sqlite3.dbapi2")]
-    real_connect = modules[0].connect
-
-    def connect(database: Any, *args: Any, **kwargs: Any) -> Any:
-        if database not in (":memory:", "") and not os.fsdecode(database).startswith("file:"):
-            database = shadow.to_write(database, keep=True)
-        return real_connect(database, *args, **kwargs)
-
-    for module in modules:
-        module.connect = connect

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
 import os
 import shutil
 import stat
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from os import lstat, mkdir, readlink  # the real ones, whatever replaces them later
 from os import stat as real_stat
 from pathlib import Path
 from typing import Any
 
 WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-DEVICES = ("/dev", "/proc")  # DataLoader workers share memory there, and CUDA opens its devices
-_MEMORY_DISK = "/dev/shm/"  # people keep data and checkpoints there too
+MEMORY_DISK = "/dev/shm"  # no device: people keep data and checkpoints there
+_DEVICES = ("/dev/", "/proc/")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_ONE_BLOCK = 4096
 _MAX_LINKS = 40
 
 
@@ -35,7 +40,12 @@ def is_folder(path: Any) -> bool:
 class Shadow:
     """Each of the user's paths has a twin in the scratch folder, where writes go."""
 
-    def __init__(self, scratch: Path, hidden: Iterable[str]) -> None:
+    def __init__(
+        self, scratch: Path, hidden: Iterable[str], give_up: Callable[[str], None]
+    ) -> None:
+        self.give_up = give_up
+        # Called with a user's file, and whether it is about to be written to.
+        self.before_use: Callable[[str, bool], None] = lambda _name, _writes: None
         self._scratch = os.path.join(os.path.realpath(scratch), "")
         self._root = os.path.join(self._scratch, "shadow")
         self._deleted: set[str] = set()
@@ -47,8 +57,7 @@ class Shadow:
         name = os.path.abspath(os.fsdecode(path))
         if name.startswith(self._scratch):  # a link there may lead out
             name = self._resolve(name, follow, twins=False)
-        devices = tuple(f"{folder}/" for folder in DEVICES)
-        is_device = name.startswith(devices) and not name.startswith(_MEMORY_DISK)
+        is_device = name.startswith(_DEVICES) and not f"{name}/".startswith(f"{MEMORY_DISK}/")
         return not (is_device or os.fsdecode(path) == os.devnull or self._is_scratch(name))
 
     def layers(self, path: Any, follow: bool = True) -> tuple[str, str | None]:
@@ -62,6 +71,7 @@ class Shadow:
         twin, real = self.layers(path, follow)
         if real is None:  # a file that never was keeps its own name in the error
             return twin if is_there(twin) or is_there(path) else path
+        self.before_use(real, False)
         # A twin folder holds only what the rerun wrote, so the real one comes first.
         if is_there(twin) and not is_folder(twin):
             return twin
@@ -72,6 +82,7 @@ class Shadow:
         if not self.is_outside(path, follow):
             return path
         name = self._resolve(path, follow)
+        self.before_use(name, True)
         twin, real = self.layers(name, follow=False)
         parent = os.path.dirname(name)
         if is_folder(parent) and not self._is_deleted(parent):  # else fail as it would have
@@ -80,9 +91,18 @@ class Shadow:
             if is_folder(real):
                 mkdir(twin)
             else:
-                shutil.copyfile(real, twin + ".part")
-                os.replace(twin + ".part", twin)
+                self._copy(real, twin, os.fsdecode(path))
         return twin
+
+    def lendable(self, path: Any) -> str | None:
+        """The user's own file, if it has no twin yet and a copy is worth avoiding."""
+        if not self.is_outside(path):
+            return None
+        twin, real = self.layers(path)
+        if real is None or is_there(twin):
+            return None
+        status = lstat(real)
+        return real if stat.S_ISREG(status.st_mode) and status.st_size > _ONE_BLOCK else None
 
     def delete(self, path: Any) -> None:
         """Hide the user's file or folder from now on."""
@@ -90,6 +110,27 @@ class Shadow:
 
     def shows(self, real: str) -> bool:
         return real not in self._deleted
+
+    def _copy(self, real: str, twin: str, shown: str) -> None:
+        partial = f"{twin}.{os.getpid()}.{threading.get_ident()}.part"
+        size = real_stat(real).st_size
+        try:
+            if size > shutil.disk_usage(self._scratch).free:  # trying would fill the disk
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            shutil.copyfile(real, partial)
+            if not is_there(twin):  # else a worker was quicker, and may have written since
+                os.replace(partial, twin)
+        except OSError as error:
+            if error.errno not in _NO_ROOM:
+                raise
+        finally:
+            with contextlib.suppress(OSError):
+                os.remove(partial)
+        if not is_there(twin):
+            self.give_up(
+                f"changes {shown}, and a copy of it ({size / 2**20:,.0f} MB)"
+                " does not fit in the temporary folder"
+            )
 
     def _is_scratch(self, name: str) -> bool:
         return os.path.join(name, "").startswith(self._scratch)

@@ -85,6 +85,13 @@ def test_the_first_landlock_abi_is_enough(tmp_path, monkeypatch):
     with lacking("later ABIs", monkeypatch) as runner:
         assert_all_denied(runner, tmp_path)
         assert selftest.problem(runner) is None
+        moving = """
+            import os
+            os.makedirs("new/first"), os.mkdir("old"), open("new/first/a", "w").close()
+            os.rename("new/first", "old/first"), os.replace("old/first/a", "new/b")
+            print(os.listdir("new"), os.listdir("old"), os.listdir("old/first"))
+        """
+        assert printed(moving, runner) == "['b'] ['first'] []"
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from explorer.capture import process
+from explorer.runner import moves
 from explorer.runner.confinement import messages
 
 _PROGRAMS = ("system", "fork", "forkpty", "execv", "execve", "posix_spawn", "posix_spawnp")
@@ -66,6 +67,8 @@ def install(scratch: Path, threads: int, remark: Callable[[str], None]) -> None:
     )
     for name in ("chmod", "utime"):  # `shutil.copy` calls them, and need not fail for that
         setattr(os, name, _without_effect)
+    for name in ("rename", "replace"):
+        setattr(os, name, moves.between_folders(getattr(os, name)))
 
     def check_save(path: Any) -> Any:
         name = os.fsdecode(path)
