@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import partial
 from html import escape
 from types import TracebackType
 from typing import Any
@@ -12,6 +13,7 @@ from explorer import api
 from explorer.capture.recorder import Recorder
 from explorer.capture.stacks import user_frames
 from explorer.report import Finding, Report
+from explorer.runner import probing
 from explorer.text import render
 
 
@@ -40,8 +42,10 @@ class Run:
         if recorder is not None:
             recorder.__exit__(kind, error, tb)
             frame = next(user_frames(), None)
-            recorder.conclude(frame.f_globals if frame else {})
-            self._report = api.report_without_reruns(self._file, recorder.trace())
+            remarks = probing.guarded(partial(recorder.conclude, frame.f_globals if frame else {}))
+            trace = recorder.trace()
+            trace.remarks += remarks
+            self._report = api.report_without_reruns(self._file, trace)
             if error is not None and _in_notebook():  # the cell's last line will not be reached
                 sys.modules["IPython.display"].display(self)
 

@@ -13,7 +13,8 @@ import threading
 import time
 import types
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import unquote_to_bytes
@@ -23,7 +24,7 @@ import msgspec
 from explorer.capture import installed, internals, process
 from explorer.capture.recorder import Recorder, Simulate
 from explorer.capture.stacks import is_users, user_frames
-from explorer.runner import imports, results, shutdown, workers
+from explorer.runner import imports, probing, results, shutdown, workers
 from explorer.runner import job as files
 from explorer.runner.creations import Creations
 from explorer.runner.guard import guard
@@ -238,9 +239,15 @@ class Child:
         return Error(kind, message, site.file, site.line) if site else Error(kind, message)
 
     def _trace(self) -> Trace:
-        self._recorder.conclude(vars(self._module))
+        self._probe(partial(self._recorder.conclude, vars(self._module)))
         with internals.unobserved():
             return self._recorder.trace()
+
+    def _probe(self, conclude: Callable[[], None]) -> None:
+        if self._job.rerun:  # all of it is guarded
+            conclude()
+        else:
+            self._remarks += probing.guarded(conclude, self._folder)
 
     def _finish(self, trace: Trace, early: bool = False) -> NoReturn:
         self._ending = True

@@ -145,6 +145,9 @@ class ConfinedChild(Child):
             trace.failures = [each for each in trace.failures if not each.fatal]
         return trace
 
+    def _probe(self, conclude: Callable[[], None]) -> None:
+        conclude()  # the kernel confines it, and scratch is thrown away
+
     def _finish(self, trace: Trace, early: bool = False) -> NoReturn:
         super()._finish(trace, early=False)  # no file is worth flushing
 
