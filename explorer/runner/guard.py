@@ -119,10 +119,11 @@ def _is_triton_compiling() -> bool:
     """Whether Triton is starting one of its tools: ptxas, a C compiler, ldconfig.
 
     They build a kernel in the temporary folder. The caller is the nearest frame outside Python's
-    own library, so a script's code gains nothing by running beneath Triton's.
+    library and ours, so a script's code gains nothing by running beneath Triton's.
     """
     for frame, _ in traceback.walk_stack(sys._getframe()):
         module = frame.f_globals.get("__name__", "")
-        if module != __name__ and module.partition(".")[0] not in sys.stdlib_module_names:
+        package = module.partition(".")[0]
+        if package != "explorer" and package not in sys.stdlib_module_names:
             return module.startswith(_TRITON) and not is_users(frame.f_code.co_filename)
     return False

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextlib
+import inspect
 import logging
 import multiprocessing.process
 import multiprocessing.queues
@@ -22,6 +23,7 @@ import threading
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from types import FrameType
 from typing import Any, NoReturn
 
 from explorer.capture import own_functions, process
@@ -76,6 +78,7 @@ class _Guard:
         self._function = ""  # the outermost one that was called last
         self._depth = 0
         self._reasons: dict[str, str] = {}
+        self._refused: dict[int, str] = {}  # the reason, by the original function's id
         self._fault: str | None = None
         self._is_interrupted = False
 
@@ -138,6 +141,8 @@ class _Guard:
         tls = getattr(sys.modules.get("ssl"), "SSLSocket", None)
         for owner, names, reason in [*_REFUSED, (tls, "send sendall write", _NETWORK)]:
             for name in names.split():
+                if original := getattr(owner, name, None):
+                    self._refused[id(inspect.unwrap(original))] = reason
                 replacements.replace(owner, name, partial(self._refusal, reason))
         # A handler may count, rotate its files or pass the record on.
         replacements.replace(logging.Logger, "handle", lambda _logger, _record: None)
@@ -152,7 +157,7 @@ class _Guard:
         if self._fault:
             self._refuse(self._fault)
         self._stop_if_refused()
-        sys.setprofile(self._files.on_call)  # each time, since a refusal from it removes it
+        sys.setprofile(self._on_call)  # each time, since a refusal from it removes it
         self._depth += 1
         try:
             result = call()
@@ -164,6 +169,12 @@ class _Guard:
             self._depth -= 1
         self._stop_if_refused()
         return result
+
+    def _on_call(self, frame: FrameType, event: str, function: Any) -> None:
+        """Catches a refused function that is reached through a wrapper, such as the recorder's."""
+        if event == "c_call" and id(function) in self._refused:
+            self._refuse(self._refused[id(function)])
+        self._files.on_call(frame, event, function)
 
     def _stop_if_refused(self) -> None:
         if self._is_interrupted or self._function in self._reasons:
