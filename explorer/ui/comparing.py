@@ -74,7 +74,7 @@ def _choices(document: Document, result: Result) -> dict[str, Choice]:
         label = f"A: {a}, B: {b}, both in {THIS}"
         found[label] = partial(document.panel, comparisons.of_twins, result.graphs, index)
     others: list[Other] = []
-    request = result.request
+    request = replace(result.request, is_automatic=True)
     if not result.saved_as:  # the code in a file from elsewhere runs only when Run is pressed
         for fix in (fix for finding in result.report.findings[:1] for fix in finding.fixes):
             # A project's own run would write its files, where the fix's rerun did not.

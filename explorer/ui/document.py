@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
 from explorer.course.scales import Scales
@@ -83,9 +83,10 @@ class Document:
         elif (choice.target or "") in self.text:  # else the form was for other code
             self._choices[self.text] = choice
 
-    def run(self, device: DeviceChoice) -> None:
+    def run(self, device: DeviceChoice, is_automatic: bool = False) -> None:
         self.stop()
-        request, self.held, self.is_submitted = self._request(device), "", False
+        request = replace(self._request(device), is_automatic=is_automatic)
+        self.held, self.is_submitted = "", False
         self.choose(request.choice)
         if request.path is not None and self.text == self.preset.text:
             self.check = checks.of_file(request, self.visitor, again=True)
@@ -99,6 +100,7 @@ class Document:
             return
         if request.path is None:
             self.stop()
+            request = replace(request, is_automatic=not is_unedited)
             self.check = Check(request, self.visitor, is_example=is_unedited)
         elif is_unedited and self.check is None:
             self.check = checks.of_file(request, self.visitor, again=False)

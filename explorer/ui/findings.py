@@ -23,7 +23,7 @@ def verdict(result: Result, apply: Apply, answer: str = "") -> int:
     report = result.report
     if not report.error_is_explained:
         st.html(result.wording.outcome)
-    elif report.trace.remarks:
+    elif report.trace.remarks or report.trace.warnings:
         st.html(html.remarks(report))
     if picks.asked(report):
         finding(result, 0, apply, answer)

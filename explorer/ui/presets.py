@@ -8,6 +8,7 @@ from pathlib import Path
 from explorer import intake
 from explorer.course import folders
 from explorer.course.lesson import Preset, from_script
+from explorer.intake.filenames import as_text
 
 __all__ = ["FIRST", "OWN", "Preset", "course", "load", "opened_file"]
 
@@ -49,9 +50,10 @@ def opened_file() -> Preset | None:
     if not (name := os.environ.get("EXPLORER_OPEN")):
         return None
     path = Path(name)
+    shown = as_text(path.name)
     lesson = (
-        f"It runs as `python {path.name}` would, and writes its own files, so it runs again only"
+        f"It runs as `python {shown}` would, and writes its own files, so it runs again only"
         " when you press Run. Edits here are not written to disk; Export has the edited code."
     )
-    text = intake.editor_text(intake.read(name), path.name)
-    return Preset(path.name if path.suffix else f"{path.name}.py", "Your file", lesson, text, path)
+    text = intake.editor_text(intake.read(name), shown)
+    return Preset(shown if path.suffix else f"{shown}.py", "Your file", lesson, text, path)

@@ -39,6 +39,8 @@ class Request:
     device: DeviceChoice
     choice: DriverChoice = field(default_factory=DriverChoice)
     path: Path | None = None  # the file that the text stands for, with its folder and its modules
+    # Nobody pressed Run for it, so it may touch none of the user's files, network or programs.
+    is_automatic: bool = field(default=False, compare=False)
 
 
 class Graphs:
@@ -113,6 +115,7 @@ def of_report(request: Request, report: Report, is_final: bool = True) -> Result
         traceback=trace.traceback,
         output=trace.output,
         remarks=trace.remarks,
+        warnings=trace.warnings,
     )
     light = replace(report, trace=words, findings=findings, marks=report.marks[:MAX_FINDINGS])
     opening = viewer.data() if viewer.opening else {}
@@ -139,6 +142,7 @@ def of_check(request: Request, draw_early: bool, means: Means) -> Result:
         draw,
         choice=request.choice,
         path=request.path,
+        guarded=request.is_automatic,
     )
     means.watch.stage = "Drawing"
     return of_report(request, report)
@@ -173,7 +177,7 @@ def ask_again(result: Result, form: Driver, question: str) -> None:
 
 def concealed(result: Result, opening: dict[str, Any]) -> Result:
     """Without its findings. `opening` is from `opening_data` of its concealed graphs."""
-    trace = replace(result.report.trace, remarks=[])
+    trace = replace(result.report.trace, remarks=[], warnings=[])
     report = replace(result.report, trace=trace, findings=[], marks=[])
     wording = Wording(verdict.surfaced(report), [], [])
     graphs = result.graphs.concealed()

@@ -109,7 +109,7 @@ def adopt(source: str) -> None:
 def drive(choice: DriverChoice) -> None:
     def action(document: Document) -> None:
         document.choose(choice)
-        document.run(device())
+        document.run(device(), is_automatic=True)
 
     soon(action)
 

@@ -66,11 +66,15 @@ def remarks(report: Report) -> str:
 
 
 def _torch_warnings(report: Report) -> str:
-    return "".join(
+    shown = [
         f'<p class="aside">At {_place(report, each.file, each.line or 0)} torch warned:'
         f" {prose(text.torch_says(each))}</p>"
         for each in report.trace.warnings
-    )
+    ]
+    if len(shown) <= 2:
+        return "".join(shown)
+    title = f"{len(shown) - 1} more warnings from torch"
+    return f"{shown[0]}<details><summary>{title}</summary>{''.join(shown[1:])}</details>"
 
 
 def notice(words: str) -> str:
