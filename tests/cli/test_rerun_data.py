@@ -176,6 +176,19 @@ def test_a_copy_that_does_not_fit_leaves_the_fix_unverified(project, cli, data, 
     assert (data / "data.bin").read_bytes() == b"\1" * SIZE
 
 
+def test_torchs_native_readers_and_writers_go_through_scratch(runner, data):
+    code = """
+        torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save("relu.pt")
+        torch.jit.trace(torch.neg, torch.ones(1)).save("neg.pt")
+        print(torch.jit.load("neg.pt")(torch.jit.load("relu.pt")(torch.ones(1))).item())
+        torch.save(torch.ones(2), "data.npy")
+        print(torch.load("data.npy", mmap=True).tolist())
+        torch.from_file("data.bin", shared=True, size=4, dtype=torch.uint8)[0] = 7
+        print(list(open("data.bin", "rb").read(2)))
+    """
+    assert rerun(runner, code) == ["-1.0", "[1.0, 1.0]", "[7, 1]"]
+
+
 @has_memory_disk
 def test_files_in_memory_are_the_users_too(runner, project):
     with tempfile.TemporaryDirectory(dir="/dev/shm") as name:

@@ -97,15 +97,6 @@ HABITS = {
             assert os.path.exists(file.name)
         assert not os.path.exists(file.name)
     """,
-    "torch's own readers and writers": """
-        torch.jit.trace(torch.nn.ReLU(), torch.ones(1)).save("out/best.pt")
-        torch.jit.trace(torch.neg, torch.ones(1)).save("out/neg.pt")
-        assert torch.jit.load("out/neg.pt")(torch.jit.load("out/best.pt")(torch.ones(1))) == -1
-        torch.save(torch.ones(2), "out/best.pt")
-        assert torch.load("out/best.pt", mmap=True).sum() == 2
-        torch.from_file("out/old.csv", shared=True, size=4, dtype=torch.uint8)[0] = ord("7")
-        assert open("out/old.csv").read() == "7,2\\n"
-    """,
     "sqlite": """
         import sqlite3
         with sqlite3.connect("out/runs.db") as database:
