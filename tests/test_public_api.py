@@ -46,6 +46,8 @@ def test_json_has_one_line_for_each_file_and_nothing_else(tmp_path):
         "error": None,
         "graph": {"nodes": 2, "boxes": 2},
         "findings": [],
+        "all_clear": True,
+        "warnings": [],
         "remarks": [],
         "tidied": [],
         "driver": None,

@@ -38,7 +38,12 @@ OPTIMIZER_GROUPING: Target = (
     "_group_tensors_by_device_and_dtype",
 )
 TENSOR_GROUPING: Target = (torch._C, "_group_tensors_by_device_and_dtype")
-SCRIPT_WRITER: Target = (torch.jit._script.RecursiveScriptModule, "save")
+SCRIPT_WRITERS: list[Target] = [
+    (torch._C.ScriptModule, "save"),
+    (torch._C.ScriptModule, "_save_for_mobile"),
+    (torch._C.ScriptFunction, "save"),
+]
+SCRIPT_READER: Target = (torch._C, "import_ir_module")
 FILE_WRITER: Target = (torch.serialization._open_zipfile_writer_file, "__init__")
 INDUCTOR: Target = (torch._TorchCompileInductorWrapper, "__call__")
 
@@ -47,6 +52,8 @@ current_node: Callable[[], GradFn] = torch._C._current_autograd_node
 keeps_graph: Callable[[], bool] = torch._C._autograd._get_current_graph_task_keep_graph
 factories: Callable[[], set[Any]] = torch.utils._device._device_constructors
 without_top_mode = torch.overrides._pop_mode_temporarily
+modes = torch.overrides._get_current_function_mode_stack
+push_mode, pop_mode = torch.overrides._push_mode, torch.overrides._pop_mode
 
 in_functorch: Callable[[], bool] = torch._C._are_functorch_transforms_active
 is_tracing: Callable[[], bool] = torch._C._is_tracing
@@ -69,6 +76,10 @@ def preload() -> None:
 def aot_eager(graph: Any, inputs: Any) -> Any:
     """The backend that builds the same autograd graph as Inductor, but generates no code."""
     return torch._dynamo.lookup_backend("aot_eager")(graph, inputs)
+
+
+def has_cuda_build() -> bool:
+    return torch.cuda._is_compiled()
 
 
 def is_compiled(module: nn.Module) -> bool:

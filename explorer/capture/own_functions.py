@@ -46,7 +46,7 @@ def watch(undo: ExitStack, around: Callable[[str, Callable[[], Any]], Any]) -> N
 
 def settings_of_thread() -> AbstractContextManager[None]:
     """Gives another thread this one's default device and GPU, and keeps its backward on it."""
-    modes = torch.overrides._get_current_function_mode_stack()
+    modes = internals.modes()
     gpu = torch.cuda.current_device() if torch.cuda.is_initialized() else None
 
     @contextmanager
@@ -57,8 +57,8 @@ def settings_of_thread() -> AbstractContextManager[None]:
                 with suppress(RuntimeError):  # a failed kernel has left the GPU unusable
                     torch.cuda.set_device(gpu)
             for mode in modes:
-                torch.overrides._push_mode(mode)
-                undo.callback(torch.overrides._pop_mode)
+                internals.push_mode(mode)
+                undo.callback(internals.pop_mode)
             yield
 
     return settings()

@@ -19,11 +19,6 @@ from explorer.capture.patches import wrap
 
 SEED = 0
 # Traced and scripted modules and functions each reach these by a way of their own.
-_SCRIPT_WRITERS: list[internals.Target] = [
-    (torch._C.ScriptModule, "save"),
-    (torch._C.ScriptModule, "_save_for_mobile"),
-    (torch._C.ScriptFunction, "save"),
-]
 
 
 def has_gpu() -> bool:
@@ -32,7 +27,7 @@ def has_gpu() -> bool:
     So a fork of our own asks. NVML would be quicker, but it counts a GPU whose driver is too old
     for torch, and for a MIG device torch falls back from it to the driver.
     """
-    if not torch.cuda._is_compiled() or os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+    if not internals.has_cuda_build() or os.environ.get("CUDA_VISIBLE_DEVICES") == "":
         return False
     if sys.platform == "win32":
         return torch.cuda.is_available()
@@ -67,7 +62,7 @@ def redirect_saves(undo: ExitStack, redirect: Callable[[Any], str]) -> None:
         return original(owner, os.fspath(redirect(filename)), *args, **kwargs)
 
     wrap(undo, internals.FILE_WRITER, save)
-    for target in _SCRIPT_WRITERS:
+    for target in internals.SCRIPT_WRITERS:
         wrap(undo, target, save_script)
 
 
@@ -86,7 +81,7 @@ def redirect_loads(
 
         return map_file
 
-    wrap(undo, (torch._C, "import_ir_module"), load_script)
+    wrap(undo, internals.SCRIPT_READER, load_script)
     undo.enter_context(patch.object(torch, "from_file", mapping(torch.from_file)))
     storage = torch.UntypedStorage
     undo.enter_context(patch.object(storage, "from_file", staticmethod(mapping(storage.from_file))))

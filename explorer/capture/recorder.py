@@ -166,6 +166,12 @@ class Recorder(TorchFunctionMode):
         return self._graph.timeline.training_steps
 
     @property
+    def passes_without_a_step(self) -> int:
+        """All the backward passes so far, if there is an optimizer and none has ever stepped."""
+        steps = [optimizer.steps for optimizer in self._training.optimizers]
+        return self._failures.passes if steps and not any(steps) else 0
+
+    @property
     def node_count(self) -> int:
         return self._graph.count
 

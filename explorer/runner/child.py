@@ -34,6 +34,7 @@ from explorer.trace import Error, Frame, Trace
 _format_warning = warnings.formatwarning
 CHECKPOINT_SHARE = 0.05  # of the run's time, beyond a first allowance
 CHECKPOINT_ALLOWANCE = 0.02
+RERUN_STEPS = 3  # a rerun goes past these, even if each spans many iterations
 
 
 def main(folder: Path) -> NoReturn:
@@ -165,17 +166,24 @@ class Child:
             self._write_if_possible(files.PROGRESS, progress)
             if os.path.exists(self._folder / files.STOP):
                 self._end_early("Stopped", "")
-        steps_done = steps is not None and recorder.iteration >= steps
-        if rerun is not None:
+        steps_done = steps is not None and recorder.training_steps >= steps
+        if rerun is not None and not rerun.stands_in:
             long_enough = steps_done or elapsed > rerun.min_seconds
-            if recorder.iteration > rerun.through_iteration and long_enough:
+            has_stepped = recorder.training_steps > min(rerun.through_iteration, RERUN_STEPS)
+            if recorder.iteration > rerun.through_iteration and has_stepped and long_enough:
                 self._end_early(files.ENOUGH, "")
         elif steps_done:
-            self._end_early(files.STEP_LIMIT, f"The run was ended after step {steps:,}.")
+            self._end_early(files.STEP_LIMIT, self._step_limit_message())
         elif self._checkpoint_time < CHECKPOINT_ALLOWANCE + CHECKPOINT_SHARE * elapsed:
             with contextlib.suppress(Exception):  # if the fault lasts, the final trace reports it
                 self._write(files.CHECKPOINT, recorder.trace().to_json())
             self._checkpoint_time += time.monotonic() - now
+
+    def _step_limit_message(self) -> str:
+        recorder = self._recorder
+        if passes := recorder.passes_without_a_step:
+            return f"The run was ended after {passes:,} backward passes with no optimizer step."
+        return f"The run was ended after step {recorder.training_steps:,}."
 
     def _on_signal(self, _number: int, frame: types.FrameType | None) -> None:
         if self._ending:

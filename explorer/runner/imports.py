@@ -14,6 +14,7 @@ from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import IO, Any
 
+from explorer.intake.filenames import on_disk
 from explorer.runner.job import Job
 
 
@@ -21,7 +22,8 @@ def use_texts(job: Job) -> str:
     """Make imports and tracebacks use the job's texts, not the disk's. Returns the script's."""
     edits = dict(job.rerun.edits) if job.rerun else {}
     script = edits.pop(job.name, job.text)
-    texts = {os.path.realpath(os.path.join(job.folder, name)): new for name, new in edits.items()}
+    paths = {name: on_disk(os.path.join(job.folder, name)) for name in edits}
+    texts = {os.path.realpath(paths[name]): new for name, new in edits.items()}
     texts[os.path.realpath(job.path)] = script
     get_code, open_code = SourceFileLoader.get_code, io.open_code
 

@@ -71,7 +71,7 @@ class Rerun(Struct, frozen=True):
     stands_in: bool = False  # it is no trial: it is limited, followed and reported as a first run
 
 
-STAND_IN = Rerun({}, through_iteration=-1, min_seconds=1e18, stands_in=True)  # only `steps` ends it
+STAND_IN = Rerun({}, 0, stands_in=True)
 
 
 class Job(Struct):

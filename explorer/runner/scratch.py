@@ -42,7 +42,7 @@ def claimed(path: Path) -> Iterator[None]:
 def clear_abandoned() -> None:
     with contextlib.suppress(OSError):
         for path in Path(tempfile.gettempdir()).resolve().glob(f"{PREFIX}*"):
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, RecursionError):
                 if _is_abandoned(path):
                     shutil.rmtree(path, ignore_errors=True)  # which follows no link
 

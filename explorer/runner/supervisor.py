@@ -150,9 +150,6 @@ class Runner:
         elif breakdowns.is_breakdown(trace):
             if trace.error and breakdowns.NO_ROOM.search(trace.error.message):
                 trace.remarks.append(breakdowns.MAKE_ROOM)
-        elif job.rerun and job.rerun.stands_in and trace.error and trace.error.type == files.ENOUGH:
-            message = f"The run was ended after step {job.steps:,}."
-            trace.error = Error(files.STEP_LIMIT, message, trace.error.file, trace.error.line)
         elif job.rerun and trace.error is not None and "Permission denied" in trace.error.message:
             # The kernel refused a native library's write. What ran before it can still be judged.
             trace.status, trace.error = "stopped", Error(files.BLOCKED, "writes outside Python")

@@ -36,6 +36,13 @@ def test_a_project_is_checked_in_such_a_working_folder(project, cli, monkeypatch
     assert (folder / ODD / "models/net.py").read_text() == MENDED_NET
 
 
+def test_a_module_in_such_a_folder_is_fixed(project, cli):
+    folder = project({f"{ODD}/{name}": text for name, text in files().items()})
+    report = cli("check", "--json", "--fix", f"{ODD}/train.py").json
+    assert report["written"] == [f"{SHOWN}/models/net.py"]
+    assert (folder / ODD / "models/net.py").read_text() == MENDED_NET
+
+
 def test_a_missing_file_is_named(project, cli):
     project({})
     done = cli("check", "--json", f"{ODD}.py")
