@@ -52,8 +52,9 @@ current_node: Callable[[], GradFn] = torch._C._current_autograd_node
 keeps_graph: Callable[[], bool] = torch._C._autograd._get_current_graph_task_keep_graph
 factories: Callable[[], set[Any]] = torch.utils._device._device_constructors
 without_top_mode = torch.overrides._pop_mode_temporarily
-modes = torch.overrides._get_current_function_mode_stack
-push_mode, pop_mode = torch.overrides._push_mode, torch.overrides._pop_mode
+modes: Callable[[], list[Any]] = torch.overrides._get_current_function_mode_stack
+push_mode: Callable[[Any], None] = torch.overrides._push_mode
+pop_mode: Callable[[], Any] = torch.overrides._pop_mode
 
 in_functorch: Callable[[], bool] = torch._C._are_functorch_transforms_active
 is_tracing: Callable[[], bool] = torch._C._is_tracing
