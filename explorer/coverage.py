@@ -11,7 +11,6 @@ from explorer.source import Source, source_of, walk
 from explorer.trace import Trace
 
 MAX_NAMED = 3
-_TRAINING_CALLS = {"backward", "fit"}
 _TRAINING_NAME = re.compile(r"_?(train|fit)(ing)?(_(step|loop|model|batch|epoch|one_epoch))?")
 
 
@@ -20,11 +19,19 @@ def limit(report: Report) -> str:
     trace = report.trace
     if trace.failed_rules:
         return "The check is incomplete."
-    if not trace.passes and trace.has_gap:
+    if not trace.passes and trace.is_partial:
         return "The training was not checked."
     if not trace.passes:
         return "No gradient was checked." if trace.nodes else "Nothing was checked."
-    return "Only part of the code was checked." if trace.has_gap else ""
+    if trace.is_partial:
+        return "Only part of the code was checked."
+    return "No optimizer step was checked." if _never_steps(trace) else ""
+
+
+def _never_steps(trace: Trace) -> bool:
+    has_stepped = any(optimizer.steps for optimizer in trace.optimizers)
+    has_changed = any(leaf.changed for leaf in trace.leaves.values())
+    return bool(trace.optimizers) and not (has_stepped or has_changed)
 
 
 def is_all_clear(report: Report) -> bool:
@@ -33,7 +40,7 @@ def is_all_clear(report: Report) -> bool:
 
 def note_what_did_not_run(trace: Trace, file: str, driver_line: int | None = None) -> None:
     """Remark on the script's own training code, if the run never reached it."""
-    if trace.status != "finished" or trace.has_gap:
+    if trace.status != "finished" or trace.is_partial:
         return  # it may have come later, or have run where we could not see
     if any(failure.backward is not None for failure in trace.failures):
         trace.remarks.append("A backward pass raised an error, which the script caught.")
@@ -42,8 +49,8 @@ def note_what_did_not_run(trace: Trace, file: str, driver_line: int | None = Non
     if source is None:
         return
     ran = {frame.line for stack in trace.stacks for frame in stack if frame.file == file}
-    is_only_training = driver_line is not None or not trace.passes
-    missed = list(dict.fromkeys(_missed(source, ran, driver_line, is_only_training)))
+    has_trained = bool(trace.passes) and driver_line is None and not _never_steps(trace)
+    missed = list(dict.fromkeys(_missed(source, ran, driver_line, has_trained)))
     trace.remarks += [f"{name} never ran, so it was not checked." for name in missed[:MAX_NAMED]]
     if missed:
         trace.remarks.append("To check that code, make the script reach it.")
@@ -51,32 +58,41 @@ def note_what_did_not_run(trace: Trace, file: str, driver_line: int | None = Non
 
 
 def _missed(
-    source: Source, ran: set[int], driver_line: int | None, is_only_training: bool
+    source: Source, ran: set[int], driver_line: int | None, has_trained: bool
 ) -> Iterator[str]:
-    """If the script trained elsewhere, only a whole function that calls `backward` counts."""
+    """If the script has trained, only a whole function that calls `backward` counts."""
 
     def is_unseen(node: ast.stmt | ast.expr) -> bool:
         is_ours = driver_line is not None and node.lineno >= driver_line
         return not is_ours and ran.isdisjoint(range(node.lineno, (node.end_lineno or 0) + 1))
 
-    functions = [f for f in walk(source.tree, ast.FunctionDef) if f.name != "backward"]
+    functions = walk(source.tree, ast.FunctionDef)
+    own_backwards = {function for function in functions if function.name == "backward"}
     for call in walk(source.tree, ast.Call):
-        if getattr(call.func, "attr", "") not in _TRAINING_CALLS:
+        name, around = (
+            getattr(call.func, "attr", getattr(call.func, "id", "")),
+            set(source.outward(call)),
+        )
+        if name == "backward":
+            trains = not (own_backwards and call.args)  # as in a layer written with NumPy
+        else:
+            trains = not has_trained and _starts_training(name, call)
+        if not trains or around & own_backwards:
             continue
-        scope = source.scope(call)
-        if not is_only_training and getattr(call.func, "attr", "") != "backward":
-            continue
-        around = set(source.outward(call))
-        if unseen := [
-            function for function in functions if function in around and is_unseen(function)
-        ]:
+        if unseen := [each for each in functions if each in around and is_unseen(each)]:
             yield _named(unseen[0])
-        elif is_only_training and is_unseen(call) and getattr(scope, "name", "") != "backward":
-            yield f"The `{ast.unparse(call.func)}` on line {call.lineno}"
-    for function in functions if is_only_training else ():
+        elif not has_trained and is_unseen(call):
+            yield f"The call of `{name}` on line {call.lineno}"
+    for function in () if has_trained else functions:
         sets_mode = function.name == "train" and "super()" in ast.unparse(function)
         if _TRAINING_NAME.fullmatch(function.name) and is_unseen(function) and not sets_mode:
             yield _named(function)
+
+
+def _starts_training(name: str, call: ast.Call) -> bool:
+    """`train(model)` or `trainer.fit(…)`, but not a module's `train()` or `train(mode)`."""
+    may_set_mode = isinstance(call.func, ast.Attribute) and name == "train" and len(call.args) < 2
+    return bool(_TRAINING_NAME.fullmatch(name)) and not may_set_mode
 
 
 def _named(function: ast.FunctionDef) -> str:

@@ -481,6 +481,7 @@ class Trace(Struct):
     output: str = ""
     remarks: list[str] = []  # what the user should know about this recording
     has_gap: bool = False  # some training was not run or not recorded; the remarks say which
+    started_process: bool = False  # one that may have trained, and that was not recorded
     failed_rules: set[str] = set()  # they crashed on this run or on one of its reruns
     warnings: list[Error] = []  # torch's own
     sources: dict[str, str] = {}
@@ -516,6 +517,10 @@ class Trace(Struct):
     @property
     def passes(self) -> list[Backward]:
         return [backward for iteration in self.iterations for backward in iteration.passes]
+
+    @property
+    def is_partial(self) -> bool:
+        return self.has_gap or self.started_process
 
     @property
     def signed_losses(self) -> list[float | None]:

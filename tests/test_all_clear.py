@@ -88,7 +88,7 @@ def test_a_loop_behind_a_switch_is_named(check):
     code = script(MODEL, "if False:\n    loss = Net()(torch.ones(4))\n    loss.backward()  # cause")
     report = check(code)
     assert not is_all_clear(report)
-    assert f"`loss.backward` on line {line_of(code)} never ran" in text.render(report)
+    assert f"`backward` on line {line_of(code)} never ran" in text.render(report)
 
 
 def test_the_other_branch_of_a_loop_that_ran_costs_no_tick(check):
@@ -120,7 +120,7 @@ def test_work_in_a_child_process_is_said_to_be_unseen(runner, tmp_path, monkeypa
     "start",
     [
         "list(torch.utils.data.DataLoader(torch.ones(4), num_workers=1))",
-        "import subprocess; subprocess.run(['true'])",
+        "import subprocess; subprocess.run(['true', 'script.py'])",
     ],
 )
 def test_a_process_that_cannot_train_costs_no_tick(check, start):
@@ -144,6 +144,33 @@ def test_a_backward_whose_error_was_caught_is_no_clean_run(check):
     assert "which the script caught" in text.render(report)
 
 
+SMOKE_TEST = (
+    "net = Net()\noptimizer = torch.optim.SGD(net.parameters())\nnet(torch.ones(4)).backward()\n"
+)
+
+
+@pytest.mark.parametrize(
+    ("rest", "said"),
+    [
+        ("", "No optimizer step was checked."),
+        ("for x in []:\n    net(x).backward()\n    optimizer.step()", "`backward` on line"),
+        ("if False: train_model(net)", "`train_model` on line"),
+        ("optimizer.step()\ntry: net(torch.ones(5))\nexcept RuntimeError: pass", "an error once"),
+        ("optimizer.step()\ntorch.func.grad(torch.sin)(torch.ones(()))", "not recorded"),
+    ],
+)
+def test_one_backward_pass_does_not_clear_the_rest(check, rest, said):
+    report = check(script(MODEL, SMOKE_TEST, rest))
+    assert not is_all_clear(report)
+    assert said in text.render(report)
+
+
+def test_an_uncalled_main_that_trains_elsewhere_is_named(check):
+    report = check(script(MODEL, "def main():\n    engine.train(Net(), loader)"))
+    assert not is_all_clear(report)
+    assert "`main` on line" in text.render(report)
+
+
 def test_a_rule_that_crashed_is_our_failure(check, crashing_rule):
     crashing_rule(graph_cut)
     report = check(script(MODEL, TRAIN, "train()"))
@@ -159,6 +186,7 @@ BROADCAST = "F.mse_loss(nn.Linear(2, 1)(torch.ones(3, 2)), torch.ones(3)).backwa
     ("code", "said"),
     [
         (script(BROADCAST), "target size"),
+        (script("import logging\nlogging.captureWarnings(True)\n", BROADCAST), "target size"),
         (BROADCAST, "target size"),  # its imports are supplied
         (script("torch.tensor(torch.ones(2))  # cause\n"), "To copy construct"),
         (script("nn.GRU(2, 2, dropout=0.5)  # cause\n1 / 0"), "dropout option"),

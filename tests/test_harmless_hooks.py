@@ -71,6 +71,17 @@ def test_the_programs_error_survives_a_fault_of_ours(monkeypatch):
         torch.ones(2, requires_grad=True).exp().mul_(2).sum().backward()
 
 
+def test_a_step_gets_the_very_arguments_that_it_was_given():
+    class Stepper(torch.optim.SGD):
+        def step(self, *args, **kwargs):
+            return *args, *kwargs.values()
+
+    net = torch.nn.Linear(2, 2)
+    with explorer.record():
+        given = Stepper(net.parameters()).step(net, closure=net.zero_grad)
+    assert given == (net, net.zero_grad)
+
+
 def test_a_caught_error_keeps_no_tensor_alive():
     gc.disable()
     try:

@@ -182,6 +182,11 @@ def test_a_script_without_backward_verifies_nothing(judged):
     assert "never calls `backward`" in not_run(judged(("w += 1", "w = w + 1"), text=text))
 
 
+def test_a_process_that_starts_after_the_training_costs_no_fix(judged):
+    pool = "import multiprocessing\nwith multiprocessing.Pool(1) as pool: pool.map(abs, [1])\n"
+    assert judged((WRITE, RIGHT), text=LOOP + pool).fixes[0].outcome == "trains"
+
+
 def test_a_finding_with_no_known_edit_says_so(check):
     (finding,) = check(LOOP.replace(WRITE, "gate = F.one_hot(gate.argmax(1), 3).float()")).findings
     assert (finding.fixes, finding.why_no_fix) == ([], repair.NO_EDIT)

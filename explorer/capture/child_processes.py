@@ -19,7 +19,7 @@ from explorer.capture.stacks import TORCH, Stacks, called_by_user, is_users
 
 Original = Callable[..., Any]
 
-_RUNS_PYTHON = re.compile(r"\b(python[\d.]*|torchrun|accelerate|deepspeed)\b|\.py\b")
+_RUNS_PYTHON = re.compile(r"\b(python[\d.]*|torchrun|accelerate|deepspeed)\b|\.sh\b|^\S+\.py\b")
 # The processes that these start only load data, share objects or compile.
 _NEVER_TRAIN = (
     *(os.path.join(TORCH, part) for part in (os.path.join("utils", "data"), "_inductor")),
@@ -29,6 +29,7 @@ _NEVER_TRAIN = (
 
 class ChildProcesses:
     def __init__(self, stacks: Stacks, found: Remarks) -> None:
+        self.any_started = False
         self._stacks = stacks
         self._remarks = found
 
@@ -48,8 +49,9 @@ class ChildProcesses:
         result = run(*args, **kwargs)
         given = [*args, kwargs.get("args"), kwargs.get("command")]
         command = next((each for each in given if isinstance(each, str | list | tuple)), "")
-        words = [command] if isinstance(command, str) else map(str, command)
-        if any(_RUNS_PYTHON.search(word) for word in words):
+        if _RUNS_PYTHON.search(
+            command if isinstance(command, str) else " ".join(map(str, command))
+        ):
             self._note()
         return result
 
@@ -65,5 +67,6 @@ class ChildProcesses:
                 return
             if is_users(frame.f_code.co_filename):
                 site = self._stacks.all[self._stacks.current()][0]
-                self._remarks.add(remarks.child_process(self._stacks.place(site)), is_gap=True)
+                self._remarks.add(remarks.child_process(self._stacks.place(site)))
+                self.any_started = True
                 return

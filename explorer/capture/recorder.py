@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack
 from types import TracebackType
@@ -68,6 +69,7 @@ class Recorder(TorchFunctionMode):
         self.stacks = Stacks(names or {})
         self._remarks = Remarks()
         self._shield = Shield(self._remarks)
+        self._processes = ChildProcesses(self.stacks, self._remarks)
         self._warnings = TorchWarnings(self.stacks)
         self._modules = Modules(self.stacks)
         self._graph = Graph(self.stacks, self._modules, Storages())
@@ -87,7 +89,7 @@ class Recorder(TorchFunctionMode):
             self._simulation = simulation.Simulation(simulate == "always", self._predict)
         self._on_progress = on_progress
         self._report_at = 1  # the node count at which progress is next reported
-        self._missed_backward = False  # one ran where we do not record
+        self._failed_forwards: Counter[int] = Counter()  # by the stack of the model's call
         self._error: Error | None = None
         self._traceback = ""
         self._thread = threading.get_ident()
@@ -119,7 +121,7 @@ class Recorder(TorchFunctionMode):
         ]
         for target, around in wrappers:
             wrap(undo, target, shield.wrapper(target[1], around, watching))
-        for target, around in ChildProcesses(self.stacks, self._remarks).wrappers():
+        for target, around in self._processes.wrappers():
             wrap(undo, target, shield.wrapper(target[1], around, lambda: not self._concluded))
         for cls in (nn.Parameter, torch.autograd.Variable):
             wrap_construction(
@@ -189,13 +191,16 @@ class Recorder(TorchFunctionMode):
         self._graph.readings.settle()
         if self.stacks.saw_compiled_code:
             self._remarks.add(remarks.COMPILE)
+        if self._concluded and self._error is None:
+            self._remark_on_caught_errors()
         training, lineage, probes = self._training, self._lineage, self._probes
         leaves = (*training.leaves.values(), *self._failures.leaves, *lineage.leaves.values())
         trace = Trace(
             error=self._error,
             traceback=self._traceback,
             remarks=list(self._remarks.sentences),
-            has_gap=self._remarks.has_gap or (self._missed_backward and not self._failures.passes),
+            has_gap=self._remarks.has_gap,
+            started_process=self._processes.any_started,
             warnings=list(self._warnings.shown),
             sources=self.stacks.sources,
             stacks=self.stacks.all,
@@ -234,6 +239,11 @@ class Recorder(TorchFunctionMode):
         if trace.error is not None:
             trace.status = "raised"
         return trace
+
+    def _remark_on_caught_errors(self) -> None:
+        for stack, times in self._failed_forwards.most_common(1):
+            for site in self.stacks.all[stack][:1]:
+                self._remarks.add(remarks.caught(self.stacks.place(site), times), is_gap=True)
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -341,17 +351,15 @@ class Recorder(TorchFunctionMode):
         if self._watching():
             return True
         if not is_compiling() and not self._concluded:
-            self._missed_backward = True
-            self._remarks.has_gap |= threading.get_ident() != self._thread
+            self._remarks.has_gap = True
         return False
 
     def _step_hook(self, listener: Original) -> Original:
-        def hook(optimizer: Optimizer, args: Any, kwargs: Any) -> Any:
-            if not self._watching():
-                return None
-            self._report_at = self._graph.count + 1  # the next node may begin an iteration
-            with internals.unobserved():
-                return listener(optimizer, args, kwargs)
+        def hook(optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+            if self._watching():
+                self._report_at = self._graph.count + 1  # the next node may begin an iteration
+                with internals.unobserved():
+                    listener(optimizer, args, kwargs)
 
         return self._shield.hook("step", hook)
 
@@ -377,6 +385,8 @@ class Recorder(TorchFunctionMode):
                     self._simulation.follow(tensors_in([*args, *kwargs.values()]), result)
             return result
         except Exception as error:
+            if (running := self._modules.current) and running.parent is None:
+                self._failed_forwards[running.data.stack] += 1
             if not self._modules.facts(module).data.users:
                 with internals.unobserved(), self._shield.harmless(type(module).__name__):
                     self._failures.module_raised(error, module, [*args, *kwargs.values()])

@@ -38,6 +38,11 @@ def child_process(place: str) -> str:
     )
 
 
+def caught(place: str, times: int) -> str:
+    often = "once" if times == 1 else f"{times:,} times"
+    return f"The model call at {place} raised an error {often}, which the script caught."
+
+
 class Remarks:
     def __init__(self) -> None:
         self.sentences: dict[str, None] = {}

@@ -12,7 +12,7 @@ import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import CodeType, FrameType, TracebackType
+from types import CodeType, FrameType, FunctionType, MethodType, TracebackType
 
 import torch
 
@@ -45,6 +45,19 @@ def user_frames() -> Iterator[FrameType]:
         if is_users(frame.f_code.co_filename):
             yield frame
         frame = frame.f_back
+
+
+def code_of(function: object) -> CodeType | None:
+    """The code that runs when a function, a method, a partial or a callable object is called."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    if not isinstance(function, FunctionType | MethodType):
+        function = type(function).__call__
+    return getattr(function, "__code__", None)
+
+
+def is_running(codes: set[CodeType | None]) -> bool:
+    return any(frame.f_code in codes for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 class Stacks:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import re
 import sys
 import warnings
+from collections.abc import Callable
 from contextlib import ExitStack
 from types import FrameType
 from typing import Any
 
 from explorer.capture.failures import message_of
+from explorer.capture.patches import wrap
 from explorer.capture.shield import Shield
 from explorer.capture.stacks import CAPTURE, TORCH, Stacks
 from explorer.trace import Error
@@ -26,6 +29,15 @@ class TorchWarnings:
 
     def install(self, undo: ExitStack, shield: Shield) -> None:
         """The program's filters still decide what is shown, and so what we keep."""
+
+        def capture(original: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
+            original(*args, **kwargs)  # puts logging's function in the place of ours
+            self._intercept(undo, shield)
+
+        self._intercept(undo, shield)
+        wrap(undo, (logging, "captureWarnings"), capture)
+
+    def _intercept(self, undo: ExitStack, shield: Shield) -> None:
         show, keep = warnings.showwarning, shield.hook("warnings.warn", self._keep)
 
         def keep_and_show(message: Any, category: type[Warning], *rest: Any, **kw: Any) -> None:

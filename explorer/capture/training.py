@@ -6,7 +6,8 @@ import math
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial, wraps
+from functools import partial
+from types import CodeType
 from typing import Any
 
 import torch
@@ -16,7 +17,7 @@ from explorer.capture import updates
 from explorer.capture.graph import Graph, LiveNode
 from explorer.capture.hoards import Hoards
 from explorer.capture.loss_scaling import LossScaling, skips_itself
-from explorer.capture.stacks import is_users, user_frames
+from explorer.capture.stacks import code_of, is_running, user_frames
 from explorer.capture.tensors import StorageFacts
 from explorer.capture.variables import named_tensors, variables
 from explorer.trace import Backward, Event, Leaf, Norm, Optimizer
@@ -48,10 +49,10 @@ class Training:
         self.events: list[Event] = []
         self.hoards = Hoards(graph)
         self.step_stack: int | None = None  # set while an optimizer steps
-        self._in_closure = False
+        self._closures: set[CodeType | None] = set()  # that the step was given
         self._events_in_step: list[tuple[str, int]] = []
         self._rewritten_alike: StorageFacts | None = None  # about to get the values that it has
-        self._overwritten: dict[int, Leaf] = {}  # since the last pass, without any gradient
+        self._overwritten: dict[int, Leaf] = {}  # by hand, since the last pass
         self._graph = graph
         self._alive: dict[int, Optimizer] = {}
         self._gradients: dict[int, _Gradient] = {}
@@ -61,14 +62,15 @@ class Training:
         self._seen_non_finite = False
 
     def is_optimizers_call(self, stack: int) -> bool:
-        return stack == self.step_stack and not self._in_closure
+        """A library's closure adds none of the user's frames, so the stack alone cannot tell."""
+        return stack == self.step_stack and not (self._closures and is_running(self._closures))
 
     def pass_begins(self, backward: Backward, roots: list[LiveNode], outputs: Any) -> None:
         graph, stack = self._graph, backward.stack
         if len(self.losses) < MAX_LOSSES:
             self._read_loss(next((x for x in outputs if isinstance(x, Tensor)), None), roots)
-        while self._overwritten:  # training goes on, so that was no closing conversion or export
-            self._overwritten.popitem()[1].changed = True
+        while self._overwritten:
+            _mark_changed(self._overwritten.popitem()[1])
         trains = backward.accumulates and not backward.create_graph
         naming = graph.unnamed and stack not in self._searched
         if naming or (trains and self.hoards.is_due):
@@ -167,16 +169,21 @@ class Training:
         for leaf in facts.leaves.values():
             state = self._gradients.get(leaf.id)
             if not leaf.arrivals and leaf.held and self._graph.training_passes:
-                # An average of other weights, say. In a run of one step, no later pass will tell.
-                leaf.changed |= self._graph.timeline.current.index == 0
-                self._overwritten[leaf.id] = leaf
+                self._changed_by_hand(leaf)  # an average of other weights, say
             elif not leaf.arrivals:
                 leaf.initialised = self._graph.stacks.current()
             elif state and state.waiting and self._graph.modules.current is None:
-                leaf.stepped = leaf.changed = True
+                self._changed_by_hand(leaf)
                 if not leaf.held:
                     self._apply(leaf, state.norm)
                     self._event("update")
+
+    def _changed_by_hand(self, leaf: Leaf) -> None:
+        """Beside an optimizer, a write may be a closing export. It counts once training goes on."""
+        if self.optimizers and self._graph.training_passes > 1:
+            self._overwritten[leaf.id] = leaf
+        else:
+            _mark_changed(leaf)
 
     def zero_grad(self, original: Callable[..., Any], owner: Any, /, *args: Any, **kw: Any) -> Any:
         known = self._alive.get(id(owner))
@@ -200,31 +207,12 @@ class Training:
 
     def before_step(
         self, optimizer: torch.optim.Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """Returns the arguments for the step. `args` starts with the optimizer."""
+    ) -> None:
         self.optimizer(optimizer)
         self.step_stack = self._graph.stacks.current()
+        self._closures = {code_of(each) for each in (*args, *kwargs.values()) if callable(each)}
         unchanged = ((leaf, tensor) for leaf, tensor in self._held(optimizer) if not leaf.changed)
         self._before_step = {leaf.id: updates.checksum(tensor) for leaf, tensor in unchanged}
-        if "closure" in kwargs:
-            return args, kwargs | {"closure": self._followed(kwargs["closure"])}
-        return (*args[:1], *map(self._followed, args[1:2]), *args[2:]), kwargs
-
-    def _followed(self, closure: Any) -> Any:
-        """A library's closure adds none of the user's frames, so no stack shows when it runs."""
-        code = getattr(closure, "__code__", None)
-        if not callable(closure) or (code is not None and is_users(code.co_filename)):
-            return closure
-
-        @wraps(closure)
-        def followed(*args: Any, **kwargs: Any) -> Any:
-            before, self._in_closure = self._in_closure, True
-            try:
-                return closure(*args, **kwargs)
-            finally:
-                self._in_closure = before
-
-        return followed
 
     def after_step(self, optimizer: torch.optim.Optimizer, *_: Any) -> None:
         """The gradients are read now, because a closure makes them during the step."""
@@ -293,3 +281,8 @@ class Training:
     def _remember(self, leaf: Leaf) -> None:
         if len(self.leaves) < MAX_LEAVES:
             self.leaves[leaf.id] = leaf
+
+
+def _mark_changed(leaf: Leaf) -> None:
+    leaf.changed = True
+    leaf.stepped |= leaf.nonzero

@@ -42,7 +42,7 @@ def may_need_one(script: Script, trace: Trace) -> bool:
     """Whether a script ended with no backward pass, and no graph but a constructor's."""
     if trace.status != "finished" or trace.progress.passes or trace.failures:
         return False
-    if trace.has_gap:  # it may well have trained, where we could not see
+    if trace.is_partial:  # it may well have trained, where we could not see
         return False
     stacks = (trace.stacks[node.stack] for node in trace.nodes.values() if node.leaf is None)
     if not all(any(frame.function == "__init__" for frame in stack) for stack in stacks):

@@ -88,7 +88,8 @@ class Repairer:
             verdict = self._judge(diagnosis, remedy, edit)
             first = first or verdict
             if verdict.outcome is not None:
-                fix = Fix(title, verdict.outcome, [edit], self._labelled(verdict.detail))
+                detail = f"{self._labelled(verdict.detail)} {remedy.meaning}".strip()
+                fix = Fix(title, verdict.outcome, [edit], detail)
                 passed.append((fix, verdict))
                 if verdict.outcome != "reveals-next":
                     break

@@ -80,18 +80,20 @@ class Trial:
         return verdict
 
     def _remains(self, findings: list[Finding]) -> bool:
-        """Its line may have held several faults of its rule. Then there must be one fewer."""
+        """Its line may hold several faults of its rule, and one may have hidden the next."""
         own = self._diagnosis.finding
-        place = own.rule, own.file, own.line
-        had = [old.message for old in self._old_findings if (old.rule, old.file, old.line) == place]
+        had = [old.message for old in self._old_findings if _place(old) == _place(own)]
         has = [new.message for new in findings if self._lines.same(own, new)]
-        return len(has) >= max(len(had), 1) or has.count(own.message) >= max(
-            had.count(own.message), 1
-        )
+        if self._diagnosis.failure is not None and len(has) >= len(had):
+            return True
+        return has.count(own.message) >= had.count(own.message)
 
     def _was_there(self, alarm: Finding) -> bool:
         old_alarms = (old for old in self._old_findings if old.severity != "note")
-        return any(self._lines.same(old, alarm) for old in old_alarms)
+        alike = [old for old in old_alarms if self._lines.same(old, alarm)]
+        if self._lines.same(self._diagnosis.finding, alarm):
+            return any(old.message == alarm.message for old in alike) or len(alike) > 1
+        return bool(alike)
 
     def _stops_short(self) -> bool:
         """A script may finish at once the second time, as when it finds its own results."""
@@ -136,6 +138,10 @@ class Trial:
         where = f"line {line}" if line else "the script"
         detail = f"This fault is gone. Further on, {where} raises {error.type}."
         return Verdict("reveals-next", detail)
+
+
+def _place(finding: Finding) -> tuple[str, str, int]:
+    return finding.rule, finding.file, finding.line
 
 
 def _unsafe(what_it_does: str) -> Verdict:

@@ -24,6 +24,7 @@ class Remedy:
     keeps_losses: bool = False  # the rerun must compute the same losses as far as the failure
     fallback: bool = False  # tried only if no earlier remedy worked
     continues: bool = False  # the same rule's later faults are mended in the same edit
+    meaning: str = ""  # how it differs from the other remedies, if they compute other things
     # With `keeps_losses`: other losses may be what was meant, and this says how they differ.
     if_losses_change: str = ""
     objection: Callable[[Trace], str] = lambda _: ""  # the rule's own test of a rerun

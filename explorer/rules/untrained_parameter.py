@@ -25,6 +25,7 @@ from explorer.rules.base import (
 )
 from explorer.rules.cuts import Cuts, starving
 from explorer.rules.fixes import optimizer_parameters, registration
+from explorer.rules.fixes.optimizer_parameters import owner_of
 from explorer.source import variable_at
 from explorer.text import source_line
 from explorer.trace import Frame, Leaf, Node, Optimizer, Trace
@@ -51,7 +52,9 @@ def check(trace: Trace) -> list[Diagnosis]:
         diagnosis = _unregistered(trace, leaves, nodes[leaves[0].id], optimizers)
         found.append(diagnosis)
         unexplained += [] if diagnosis else leaves
-    found.append(_missing(trace, unexplained, nodes, optimizers) if unexplained else None)
+    for owner in dict.fromkeys(map(owner_of, unexplained)):
+        leaves = [leaf for leaf in unexplained if owner_of(leaf) == owner]
+        found.append(_missing(trace, leaves, nodes, optimizers))
     cut_off = {leaf.id for _, leaves in cuts.starving_cuts() for leaf in leaves}
     unused = {
         x.id for x in starving(trace).values() if not x.arrivals and not x.inspected
@@ -138,11 +141,11 @@ def _unregistered(
         remedy = remedy_at(trace, born, "Make it a Parameter", registration.parameter_last)
         return warn(born, message, "Wrap it in `nn.Parameter`.", remedy)
 
-    owner = leaf.name.partition(".")[0]
+    owner = owner_of(leaf)
     for optimizer in optimizers:
         held = [trace.leaves[number] for number in optimizer.leaves if number in trace.leaves]
         replaced = _holds_discarded(trace, optimizer)
-        related = replaced or any(each.name.partition(".")[0] == owner for each in held)
+        related = replaced or any(owner_of(each) == owner for each in held)
         if related and leaf.id >= optimizer.first_later_leaf:
             message = f"{what} is made after the optimizer, which does not know of it."
             remedy = registration.optimizer_later(trace, optimizer, leaf)
@@ -160,9 +163,7 @@ def _missing(
     site = trace.site(optimizer.born)
     if site is None or not any(leaf.module is not None or not leaf.arrivals for leaf in held):
         return None  # an input is being optimised through a fixed network
-    root = leaves[0].name.partition(".")[0]
-    leaves = [leaf for leaf in leaves if leaf.name.partition(".")[0] == root]
-    siblings = [leaf for leaf in held if leaf.name.partition(".")[0] == root]
+    siblings = [leaf for leaf in held if owner_of(leaf) == owner_of(leaves[0])]
     # Fine-tuning: everything that is trained comes after everything that is left out.
     first_trained = min((_first_use(trace, nodes[x.id]) for x in held if x.id in nodes), default=-1)
     backbone = all(_first_use(trace, nodes[leaf.id]) < first_trained for leaf in leaves)
@@ -174,9 +175,7 @@ def _missing(
     parts = [".".join(leaf.name.split(".")[: 2 if siblings else 1]) for leaf in leaves]
     parts = list(dict.fromkeys(parts))
     evidence = _evidence(leaves)
-    if twice := [
-        x.name for x in optimizer_parameters.held_twice(trace) if x.id in optimizer.leaves
-    ]:
+    if twice := [leaf.name for leaf in optimizer_parameters.repeated(trace, optimizer)]:
         evidence.append(f"Each step updates {listed(twice, 2)} twice instead.")
         meant = False
     return warning_at(

@@ -49,10 +49,11 @@ CLOSINGS = [
     "net.half()",
     "net.load_state_dict({name: value.clone() for name, value in net.state_dict().items()})",
     "for p in net.parameters(): p.data = p.data.double()",
+    "for p in net.parameters(): p.data.round_()",
 ]
 
 
-@pytest.mark.parametrize("after", [*CLOSINGS, "for p in net.parameters(): p.data.round_()"])
+@pytest.mark.parametrize("after", CLOSINGS)
 def test_a_closing_call_hides_no_cut(check, after):
     text = training(middle="hidden = hidden.detach()  # cause", after=after)
     assert alarms(check(text)) == [("graph-cut", line_of(text))]
@@ -144,6 +145,25 @@ def test_two_optimizers_that_lack_zero_grad_get_a_fix_each(check):
     one, other = (verified(finding)[0] for finding in check(text).findings)
     assert "a.zero_grad()" in one
     assert "b.zero_grad()" in other
+
+
+def test_two_modules_that_an_optimizer_lacks_are_two_findings(check):
+    text = script("""
+    first, middle, last = nn.Linear(3, 3), nn.Linear(3, 3), nn.Linear(3, 1)
+    optimizer = torch.optim.SGD(middle.parameters(), lr=0.01)
+    for _ in range(4):
+        optimizer.zero_grad()
+        last(middle(first(torch.randn(4, 3)))).square().mean().backward()
+        optimizer.step()
+    """)
+    one, other = (verified(finding)[0] for finding in check(text).findings)
+    assert "*first.parameters()" in one
+    assert "*last.parameters()" in other
+
+
+def test_a_missing_step_may_hide_a_missing_zero_grad(check):
+    (finding,) = check(training(step="").replace("optimizer.zero_grad()", "pass")).findings
+    assert [fix.outcome for fix in finding.fixes] == ["reveals-next"]
 
 
 SCALED = """

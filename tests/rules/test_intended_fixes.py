@@ -79,6 +79,19 @@ def test_a_write_to_an_argument_stops_reaching_the_caller(check, broken, right):
     assert all("keeps what the script computes" in fix.detail for fix in finding.fixes[1:])
 
 
+def test_a_function_that_says_it_works_in_place_keeps_its_write(check):
+    text = script("""
+    def scale_(scores):
+        scores *= 2
+        return scores.sum()
+
+    scores = torch.ones(3, requires_grad=True).sigmoid()
+    (scale_(scores) + scores.square().sum()).backward()
+    """)
+    (source,) = verified(check(text).findings[0])
+    assert "scores *= 2" in source
+
+
 def test_a_state_that_is_updated_through_an_argument_keeps_its_write(check):
     text = script("""
     cell = nn.Linear(3, 3)
@@ -129,7 +142,10 @@ def test_state_that_has_a_reset_is_reset(check, reset, call):
     def neuron(reset, call):
         return script(NEURON).replace("RESET", reset).replace("CALL", call)
 
-    fixed = verified(check(neuron(reset, call)).findings[0])[0]
+    finding = check(neuron(reset, call)).findings[0]
+    assert "starts afresh" in finding.fixes[0].detail
+    assert "keeps its values" in finding.fixes[1].detail
+    fixed = verified(finding)[0]
     right = neuron("self.slow = torch.zeros(3)", "net.clear()")
     assert_same_training(run_plain(fixed), run_plain(right))
 

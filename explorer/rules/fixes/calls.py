@@ -63,6 +63,13 @@ def last_name(node: ast.AST) -> str:
     )
 
 
+def may_be_none(value: ast.expr | None) -> bool:
+    """Whether the code spells out `None` as the value, or as one of its alternatives."""
+    if isinstance(value, ast.IfExp):
+        return may_be_none(value.body) or may_be_none(value.orelse)
+    return isinstance(value, ast.Constant) and value.value is None
+
+
 def keyword(node: ast.AST, name: str) -> ast.keyword | None:
     return next((k for k in getattr(node, "keywords", []) if k.arg == name), None)
 

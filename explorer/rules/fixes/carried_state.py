@@ -58,12 +58,28 @@ class CarriedState:
             # No loss used it in its own iteration, so it can be stored without its graph.
             detach.edits[:0] = detach_results(self._trace, self._carried)
         whole = self._one_backward()
-        reset = state_reset.remedy(self._trace, self.names, self.cause, self._stack[0])
-        if reset.edits:
-            detach.fallback = whole.fallback = True
-            return [reset, detach, whole]
+        if resets := self._resets():
+            detach.meaning = "The state keeps its values from one iteration to the next."
+            return [*resets, detach, whole] if self._is_one_sequence else [detach, *resets, whole]
         # With no step in between, the loop is one sequence, and detaching would cut it short.
         return [detach, whole] if self._update_stack or not whole.edits else [whole, detach]
+
+    def _resets(self) -> list[Remedy]:
+        """Without a step in between, the passes belong to one sequence, and need its state."""
+        if not self._update_stack:
+            return []
+        trace, names, cause = self._trace, self.names, self.cause
+        found = [state_reset.completed(trace, names, cause)]
+        found.append(state_reset.called(trace, names, cause, self._stack[0]))
+        return [remedy for remedy in found if remedy.edits][:1]
+
+    @property
+    def _is_one_sequence(self) -> bool:
+        """Whether an iteration seems to be a whole sequence, and no window of a longer one."""
+        first, trace = self._first, self._trace
+        twins = [n for n in trace.nodes.values() if (n.stack, n.name) == (first.stack, first.name)]
+        has_time_loop = sum(node.result and node.iteration == first.iteration for node in twins) > 1
+        return has_time_loop or bool(state_reset.completed(trace, self.names, self.cause).edits)
 
     @property
     def evidence(self) -> list[str]:
@@ -156,6 +172,8 @@ class CarriedState:
             block = source.block(statement)
             last = next((s for s in block[block.index(statement) :] if s in steps), statement)
             value, imports = detaching.detached(source, holder, either_cell)
+            if detaching.may_stay_none(self._trace):
+                value = f"None if {holder.name} is None else {value}"
             stores = _stores(source, source.scope(last), holder.name)
             after, new = detaching.placed(source, last, stores, holder.name, value)
             lines.setdefault(after, {})[new] = None

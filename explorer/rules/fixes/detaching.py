@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from explorer.rules.fixes.calls import last_name, torch_name
+from explorer.rules.fixes.calls import last_name, may_be_none, torch_name
 from explorer.source import Change, Source, source_of, walk
 from explorer.trace import Holder, Trace
 
@@ -20,6 +20,20 @@ def cell_may_vary(trace: Trace) -> bool:
         words |= {each.attr for each in walk(source.tree, ast.Attribute)} | source.imported
     kinds = {word.removesuffix("Cell") for word in words}
     return "LSTM" in kinds and bool(kinds & {"GRU", "RNN"})
+
+
+def may_stay_none(trace: Trace) -> bool:
+    """Whether some `forward` has a branch without state, as in `return output, None`."""
+    for source in filter(None, (source_of(trace, file) for file in trace.sources)):
+        for each in walk(source.tree, ast.Return):
+            is_forward = getattr(source.scope(each), "name", "") == "forward"
+            if (
+                is_forward
+                and isinstance(each.value, ast.Tuple)
+                and any(map(may_be_none, each.value.elts))
+            ):
+                return True
+    return False
 
 
 def detached(source: Source, holder: Holder, either_cell: bool) -> tuple[str, list[Change]]:

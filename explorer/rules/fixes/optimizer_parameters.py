@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import ast
 import difflib
+import itertools
 from collections import Counter
 
 from explorer.rules.base import Remedy, listed, remedy_at
-from explorer.rules.fixes.calls import keyword, last_name, receiver
+from explorer.rules.fixes.calls import keyword, last_name, may_be_none, receiver
 from explorer.source import Change, Source, variable_at, walk
 from explorer.trace import Leaf, Optimizer, Trace
 
@@ -16,16 +17,27 @@ def owner_of(leaf: Leaf) -> str:
     return leaf.name.partition(".")[0]
 
 
-def held_twice(trace: Trace) -> list[Leaf]:
-    """The parameters that are listed twice, in one optimizer or in two that both step."""
-    counts = Counter(leaf for each in trace.optimizers if each.steps for leaf in each.leaves)
+def repeated(trace: Trace, optimizer: Optimizer) -> list[Leaf]:
+    """The parameters that it lists twice, or all of them if it is a copy of another optimizer.
+
+    A copy has just the same parameters, and steps on the same gradients. Optimizers that share
+    only some, or that take turns, do so on purpose.
+    """
+    counts = Counter(optimizer.leaves)
+    steps = (event for event in trace.events if event.kind in ("step", "backward"))
+    for first, second in itertools.pairwise(event.optimizer for event in steps):
+        if first is None or second is None or first == second:
+            continue
+        pair = [each for each in trace.optimizers if each.id in (first, second)]
+        if optimizer in pair and all(set(each.leaves) == counts.keys() for each in pair):
+            counts.update(optimizer.leaves)
+            break
     return [trace.leaves[leaf] for leaf, n in counts.items() if n > 1 and leaf in trace.leaves]
 
 
 def meant_for(trace: Trace, leaves: list[Leaf], optimizers: list[Optimizer]) -> Optimizer:
     """The optimizer that should have held these leaves."""
-    twice = {leaf.id for leaf in held_twice(trace)}
-    if repeating := [each for each in optimizers if twice & set(each.leaves)]:
+    if repeating := [each for each in optimizers if repeated(trace, each)]:
         # The run cannot tell which is the copy. Their names may, and else their order does.
         def likeness(optimizer: Optimizer) -> float:
             name = variable_at(trace, optimizer.born)
@@ -33,7 +45,7 @@ def meant_for(trace: Trace, leaves: list[Leaf], optimizers: list[Optimizer]) -> 
                 difflib.SequenceMatcher(None, name, owner_of(leaves[0])).find_longest_match().size
             )
 
-        in_order = repeating if leaves[0].id < min(twice) else repeating[::-1]
+        in_order = repeating if leaves[0].id < min(repeating[0].leaves) else repeating[::-1]
         return max(in_order, key=lambda each: max(likeness(each), 2))
 
     reached = [trace.leaves_behind(each.roots) for each in trace.passes if each.accumulates]
@@ -76,21 +88,22 @@ def remedies(
             return []
         calls = walk(given, ast.Call)
         lists: list[ast.expr] = [c for c in calls if last_name(c) == "parameters" and receiver(c)]
-        return [
-            [source.replace(old, _as_one(new))]
-            for old in lists[::-1] or [given]
-            for new in spellings
-        ]
+        if len(set(optimizer.leaves)) < len(optimizer.leaves):  # unless weights are tied
+            codes = Counter(map(ast.unparse, lists))
+            lists = [each for each in lists if codes[ast.unparse(each)] > 1]
+        else:
+            lists = lists or [given]
+        return [[source.replace(old, _as_one(new))] for old in lists[::-1] for new in spellings]
 
     def still_twice(after: Trace) -> str:
-        twice = [leaf.name for leaf in held_twice(after)]
+        twice = [leaf.name for each in after.optimizers for leaf in repeated(after, each)]
         return f"every step still updates {listed(twice, 2)} twice." if twice else ""
 
-    if not {leaf.id for leaf in held_twice(trace)} & set(optimizer.leaves):
-        return [remedy_at(trace, site, "Give it to the optimizer", added)]
     remedy = remedy_at(trace, site, "Pass it instead of the repeated parameters", replaced)
     remedy.objection = still_twice
-    return [remedy]
+    if remedy.edits and repeated(trace, optimizer):
+        return [remedy]
+    return [remedy_at(trace, site, "Give it to the optimizer", added)]
 
 
 def _parameters(call: ast.AST) -> ast.expr | None:
@@ -99,7 +112,24 @@ def _parameters(call: ast.AST) -> ast.expr | None:
 
 
 def _spread(new: list[str]) -> str:
-    return ", ".join(f"*{each}" if each.endswith(".parameters()") else each for each in new)
+    return ", ".join(f"*{each}" if ".parameters()" in each else each for each in new)
+
+
+def _if_present(source: Source, given: ast.expr, parameters: str) -> str:
+    """Under another of the script's options, the module may be None or not made at all."""
+    module = parameters.removesuffix(".parameters()")
+    assignments = walk(source.scope(given), ast.Assign) if module != parameters else []
+    made = [each for each in assignments if ast.unparse(each.targets[0]) == module]
+    if any(may_be_none(each.value) for each in made):
+        return f"({parameters} if {module} is not None else [])"
+    choice = source.parent(made[0]) if len(made) == 1 else None
+    if (
+        isinstance(choice, ast.If)
+        and made[0] in choice.body
+        and choice not in source.outward(given)
+    ):
+        return f"({parameters} if {source.code(choice.test)} else [])"
+    return parameters
 
 
 def _as_one(new: list[str]) -> str:
@@ -108,6 +138,7 @@ def _as_one(new: list[str]) -> str:
 
 def _added(source: Source, given: ast.expr, new: list[str], replacing: bool) -> list[Change]:
     """Each is one way to spell it."""
+    new = [_if_present(source, given, each) for each in new]
     items, group = _spread(new), f'{{"params": [{_spread(new)}]}}'
     if replacing:
         change = source.replace(given, f"[{items}]")

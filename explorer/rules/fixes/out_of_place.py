@@ -8,6 +8,7 @@ it is offered first, beside one that keeps it.
 from __future__ import annotations
 
 import ast
+import re
 
 from explorer.rules.base import Remedy, edits, syntax
 from explorer.rules.fixes.calls import definition, is_library, last_name, operands
@@ -19,6 +20,7 @@ _OPERATORS = {
     ast.Pow: "**", ast.MatMult: "@", ast.BitAnd: "&", ast.BitOr: "|", ast.BitXor: "^",
 }  # fmt: skip
 _NO_PLAIN_FORM = {"copy_", "fill_", "zero_", "normal_", "uniform_", "random_", "fill_diagonal_"}
+_IN_PLACE_NAME = re.compile(r".*[^_]_|.*in_?place.*")
 _UNSHARED = "The losses change, because the other users of that tensor no longer see the write."
 
 
@@ -61,7 +63,7 @@ def _leaks_by_accident(
     """Whether the write was made for its result, and only happens to reach another variable.
 
     That is so for a function's argument, and after `b = a`. It is not for a parameter, for a slice,
-    or for a state that one place writes to again and again.
+    a state that one place writes to again and again, or a function that says it works in place.
     """
     target, scope = write_target(source, node), source.scope(node)
     writes = [write for write in stale.writes if trace.site(write.stack) == at]
@@ -76,7 +78,9 @@ def _leaks_by_accident(
         isinstance(s.parent(call), ast.Expr) for s, call in filter(None, callers)
     )
     is_argument = target.id in (argument.arg for argument in walk(scope.args, ast.arg))
-    return is_argument and not result_is_dropped
+    docstring = (ast.get_docstring(scope) or "").lower().replace("-", " ")
+    is_declared = _IN_PLACE_NAME.fullmatch(scope.name) or "in place" in docstring
+    return is_argument and not (result_is_dropped or is_declared)
 
 
 def _detached_alias(source: Source, write: ast.AST) -> ast.Call | None:

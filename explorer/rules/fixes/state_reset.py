@@ -5,30 +5,30 @@ from __future__ import annotations
 import ast
 
 from explorer.rules.base import Remedy, edits, listed, syntax
-from explorer.rules.fixes.calls import last_name, torch_name
+from explorer.rules.fixes.calls import last_name, may_be_none, torch_name
 from explorer.source import Change, Source, names_in, source_of, walk
 from explorer.trace import Frame, Trace
 
+_AFRESH = "The state then starts afresh, so nothing is remembered from the iteration before."
 
-def remedy(trace: Trace, names: list[str], stored: Frame | None, backward: Frame) -> Remedy:
-    """`names` hold the carried state, and `stored` is the statement that assigns the first."""
+
+def completed(trace: Trace, names: list[str], stored: Frame | None) -> Remedy:
+    """Extend a reset that leaves out `names`. `stored` is the statement that assigns the first."""
+    remedy = Remedy(f"Reset {listed(names)} with the rest of the state", [], meaning=_AFRESH)
     found = syntax(trace, stored)
-    if stored is None or found is None or not names:
-        return Remedy("", [])
-    source, store = found[0], found[0].statement_of(found[1])
-    if all(name.isidentifier() for name in names):
-        changes = _reset_variables(source, store, names)
-    else:
-        changes = _reset_attributes(source, store, names)
-    if not changes:
-        return _call_reset(trace, source, store, names, backward)
-    title = f"Reset {listed(names)} with the rest of the state"
-    return Remedy(title, edits(stored.file, source, changes))
+    if stored is not None and found is not None and names:
+        source, store = found[0], found[0].statement_of(found[1])
+        reset = _reset_variables if all(map(str.isidentifier, names)) else _reset_attributes
+        remedy.edits = edits(stored.file, source, reset(source, store, names))
+    return remedy
 
 
 def _reset_variables(source: Source, store: ast.stmt, names: list[str]) -> list[Change]:
     """In `h, c = cell(x, (h, c))`, `h` starts afresh in a loop and `c` only before that loop."""
-    siblings = (names_in(store, ast.Store) & names_in(store, ast.Load)) - set(names)
+    passed = (group for group in walk(store, ast.Tuple) if source.enclosing(group, ast.Call))
+    groups = (names_in(group, ast.Load) for group in passed)
+    together = next((group for group in groups if group >= set(names)), set())
+    siblings = (names_in(store, ast.Store) & together) - set(names)
     earlier = [a for a in walk(source.scope(store), ast.Assign) if a.lineno < store.lineno]
     around = set(source.outward(store))
     for reset in reversed(earlier):
@@ -38,8 +38,7 @@ def _reset_variables(source: Source, store: ast.stmt, names: list[str]) -> list[
             continue
         starts = [a for a in earlier if ast.unparse(a.targets[0]) in names]
         if len(starts) == len(names) and all(loop not in source.outward(a) for a in starts):
-            lines = [line for start in starts for line in source.lines_of(start)]
-            return [*map(source.remove, starts), source.insert_after(reset, *lines)]
+            return [source.insert_after(reset, *(x for a in starts for x in source.lines_of(a)))]
     return []
 
 
@@ -51,7 +50,8 @@ def _reset_attributes(source: Source, store: ast.stmt, names: list[str]) -> list
     if not set(carried) <= states:
         return []
     changes: list[Change] = []
-    for reset, target in _fresh_values(source, source.tree, states - set(carried)):
+    siblings = {each for each in states - set(carried) if _is_used(source, method, each)}
+    for reset, target in _fresh_values(source, source.tree, siblings):
         scope = source.scope(reset)
         if getattr(scope, "name", "") == "__init__" or _attributes(scope, ast.Store) & {*carried}:
             continue
@@ -60,7 +60,7 @@ def _reset_attributes(source: Source, store: ast.stmt, names: list[str]) -> list
         owner, lines = source.code(target.value), []
         for attribute in carried:
             state = f"{owner}.{attribute}"
-            if _is_none(reset.value):
+            if may_be_none(reset.value):
                 lines.append(f"{state} = None")
             elif _first_value(source, store, attribute) == _first_value(source, store, target.attr):
                 lines.append(f"{state} = {source.code(reset.value)}")
@@ -72,11 +72,20 @@ def _reset_attributes(source: Source, store: ast.stmt, names: list[str]) -> list
     return changes
 
 
-def _call_reset(
-    trace: Trace, source: Source, store: ast.stmt, names: list[str], backward: Frame
-) -> Remedy:
+def _is_used(source: Source, method: ast.AST, attribute: str) -> bool:
+    """Whether more than its own update reads it, unlike a counter or a running statistic."""
+    reads = (a for a in walk(method, ast.Attribute) if a.attr == attribute)
+    statements = {source.statement_of(each) for each in reads if isinstance(each.ctx, ast.Load)}
+    return any(_attributes(statement, ast.Store) != {attribute} for statement in statements)
+
+
+def called(trace: Trace, names: list[str], stored: Frame | None, backward: Frame) -> Remedy:
     """The module has a method that resets this state, and nothing ever calls it."""
-    cls, running = source.enclosing(store, ast.ClassDef), syntax(trace, backward)
+    found, running = syntax(trace, stored), syntax(trace, backward)
+    if found is None or not names:
+        return Remedy("", [])
+    source, store = found
+    cls = source.enclosing(store, ast.ClassDef)
     owners = list(dict.fromkeys(name.rpartition(".")[0] for name in names))
     if cls is None or running is None or not all(owners):
         return Remedy("", [])
@@ -93,7 +102,7 @@ def _call_reset(
             calls = [f"{owner}.{method.name}()" for owner in owners]
             change = running[0].insert_before(loop.body[0], *calls)
             title = f"Call `{method.name}` in each iteration"
-            return Remedy(title, edits(backward.file, running[0], [change]))
+            return Remedy(title, edits(backward.file, running[0], [change]), meaning=_AFRESH)
     return Remedy("", [])
 
 
@@ -108,7 +117,7 @@ def _fresh_values(
     found = []
     for each in walk(region, ast.Assign):
         calls = map(last_name, walk(each.value, ast.Call))
-        if _is_none(each.value) or any("zeros" in name for name in calls):
+        if may_be_none(each.value) or any("zeros" in name for name in calls):
             targets = (t for target in each.targets for t in walk(target, ast.Attribute))
             stored = (t for t in targets if isinstance(t.ctx, ast.Store))
             found += [(each, target) for target in stored if target.attr in attributes]
@@ -120,7 +129,3 @@ def _first_value(source: Source, store: ast.stmt, attribute: str) -> str:
     cls = source.enclosing(store, ast.ClassDef) or source.tree
     values = _fresh_values(source, cls, {attribute})
     return ast.unparse(values[0][0].value) if values else attribute
-
-
-def _is_none(value: ast.expr) -> bool:
-    return isinstance(value, ast.Constant) and value.value is None
