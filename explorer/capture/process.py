@@ -18,7 +18,6 @@ from explorer.capture import internals
 from explorer.capture.patches import wrap
 
 SEED = 0
-# Traced and scripted modules and functions each reach these by a way of their own.
 
 
 def has_gpu() -> bool:
@@ -55,8 +54,8 @@ def seed() -> None:
 def redirect_saves(undo: ExitStack, redirect: Callable[[Any], str]) -> None:
     """Send torch's own file writes, which bypass Python's `open`, to `redirect(path)`."""
 
-    def save(original: Callable[..., Any], owner: Any, path: Any, **kwargs: Any) -> Any:
-        return original(owner, redirect(path), **kwargs)
+    def save(original: Callable[..., Any], owner: Any, name: Any, **kwargs: Any) -> Any:
+        return original(owner, redirect(name), **kwargs)
 
     def save_script(original: Any, owner: Any, filename: Any, *args: Any, **kwargs: Any) -> Any:
         return original(owner, os.fspath(redirect(filename)), *args, **kwargs)

@@ -27,7 +27,7 @@ from explorer.capture.stacks import is_users, user_frames
 from explorer.runner import imports, probing, results, shutdown, workers
 from explorer.runner import job as files
 from explorer.runner.creations import Creations
-from explorer.runner.guard import guard
+from explorer.runner.guard import guard, may_have_caused
 from explorer.runner.job import Job
 from explorer.trace import Error, Frame, Trace
 
@@ -56,6 +56,7 @@ class Child:
         self._remarks: list[str] = []
         self._module = types.ModuleType("__main__")
         self._ending = False
+        self._guard_failed = False
         self._creations = Creations(lambda: self._recorder.node_count > 0)
         os.chdir(job.folder)
         hide_gpu = job.rerun is not None and job.rerun.hide_gpu
@@ -72,6 +73,12 @@ class Child:
             if os.getpid() != self._pid:  # the script forked
                 self._exit(0)
             trace = self._trace()
+            if self._guard_failed and trace.error is not None:
+                reason = f"makes a call that the explorer could not redirect ({trace.error.type})"
+                trace.error = msgspec.structs.replace(
+                    trace.error, type=files.BLOCKED, message=reason
+                )
+                trace.status, trace.traceback = "stopped", ""
             if left is not None and trace.error is None:
                 trace.remarks.append(f"The script called `exit()` on line {left.line}.")
             with contextlib.suppress(BaseException):
@@ -91,6 +98,7 @@ class Child:
         except BaseException as error:
             if error is not raised:  # the recorder keeps the script's error, but this is its own
                 raise
+            self._guard_failed = may_have_caused(error)
             if isinstance(error, SystemExit):
                 left = next(iter(self._recorder.stacks.of_traceback(error.__traceback__)), None)
         finally:

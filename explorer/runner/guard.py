@@ -51,6 +51,19 @@ _CHANGES = {  # audit event -> the position of the path that it changes
     "_winapi.CreateJunction": 1,
 }
 _WATCHED = {"open", *_PROGRAMS, *_NETWORK, *_CHANGES}
+_PARTS = {  # the modules whose functions the script calls unawares
+    f"explorer.runner.{name}"
+    for name in [
+        "databases",
+        "guard",
+        "loans",
+        "memory_maps",
+        "moves",
+        "redirects",
+        "shadow",
+        "shared_memory",
+    ]
+} | {"explorer.capture.shared_storages"}
 
 
 def guard(scratch: Path, hidden: Iterable[str], give_up: Callable[[str], None]) -> None:
@@ -100,6 +113,14 @@ def guard(scratch: Path, hidden: Iterable[str], give_up: Callable[[str], None]) 
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=loans.settle_all)
     sys.addaudithook(audit)
+
+
+def may_have_caused(error: BaseException) -> bool:
+    """Whether it was raised in the guard, and is no answer from the system or from SQLite."""
+    if not isinstance(error, Exception) or isinstance(error, OSError):
+        return False
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return type(error).__module__ != "sqlite3" and frames[-1].f_globals.get("__name__") in _PARTS
 
 
 def _watch_fork_exec(replacements: Replacements, give_up: Callable[[str], None]) -> None:

@@ -22,11 +22,12 @@ from explorer.runner import memory_maps
 from explorer.runner.replacements import Function, Replacements
 from explorer.runner.shadow import WRITE_FLAGS, Shadow
 
-# What can change a file through its descriptor, and where that is among the arguments.
+# What can change a file through its descriptor, and that argument's position and name.
 _WRITERS = {
-    **dict.fromkeys(["write", "writev", "pwrite", "pwritev", "sendfile", "posix_fallocate"], 0),
-    **dict.fromkeys(["ftruncate", "fchmod", "fchown", "dup", "dup2"], 0),
-    **dict.fromkeys(["copy_file_range", "splice"], 1),
+    **dict.fromkeys(["write", "writev", "pwrite", "pwritev", "posix_fallocate"], (0, "fd")),
+    **dict.fromkeys(["ftruncate", "fchmod", "fchown", "dup", "dup2"], (0, "fd")),
+    **dict.fromkeys(["copy_file_range", "splice"], (1, "dst")),
+    "sendfile": (0, "out_fd"),
 }
 
 
@@ -46,13 +47,13 @@ class Loans:
         shadow.before_use = self._before_use
 
     def install(self, replacements: Replacements) -> None:
-        for name, position in _WRITERS.items():
-            replacements.replace(os, name, self._writer(getattr(os, name, None), position))
+        for name, argument in _WRITERS.items():
+            replacements.replace(os, name, self._writer(getattr(os, name, None), *argument))
         if sys.platform != "win32":
             import fcntl
 
             for name in ("lockf", "flock"):
-                replacements.replace(fcntl, name, self._writer(getattr(fcntl, name), 0))
+                replacements.replace(fcntl, name, self._writer(getattr(fcntl, name), 0, "fd"))
         replacements.replace(mmap, "mmap", type("mmap", (_Map,), {"_loans": self}))
         if numpy := sys.modules.get("numpy"):
             replacements.replace(numpy, "fromfile", self._reader(numpy.fromfile))
@@ -163,10 +164,10 @@ class Loans:
             with contextlib.suppress(FileNotFoundError), io.FileIO(twin, "r+") as file:
                 mapped.move_to(file)
 
-    def _writer(self, real: Any, position: int) -> Function:
+    def _writer(self, real: Any, position: int, keyword: str) -> Function:
         def write(*args: Any, **kwargs: Any) -> Any:
             if self._descriptors and not getattr(self._local, "only_reads", False):
-                self.before_write(args[position] if len(args) > position else None)
+                self.before_write(args[position] if len(args) > position else kwargs.get(keyword))
             return real(*args, **kwargs)
 
         return write

@@ -144,6 +144,8 @@ def _reading(shadow: Shadow) -> dict[str, Function]:
 
     readers = {name: reader(name) for name in ("stat", "access", "listxattr", "getxattr")}
     readers |= {name: reader(name, follow=False) for name in ("lstat", "readlink")}
+    list_attributes = readers["listxattr"]
+    readers["listxattr"] = lambda path=None, **kwargs: list_attributes(path, **kwargs)
     return readers | {"scandir": scandir, "listdir": listdir}
 
 

@@ -28,6 +28,9 @@ class Replacements:
         if not isinstance(new, type):
             new = self.choose(new, original)
         if isinstance(owner, ModuleType):
+            if isinstance(new, FunctionType):
+                functools.update_wrapper(new, original)
+                new.__module__, new.__qualname__ = owner.__name__, name  # for pickle
             for each in (original, inspect.unwrap(original)):
                 self._by_original[id(each)] = each, new
         self._set(owner, name, new)

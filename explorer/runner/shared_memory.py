@@ -29,14 +29,14 @@ def move_to(folder: Path, replacements: Replacements) -> None:
     semaphores: Any = importlib.import_module("_multiprocessing")
     replacements.replace(semaphores, "SemLock", _semaphore_class(semaphores.SemLock, folder))
 
-    def open_block(name: str, flags: int, mode: int = 0o777) -> int:
-        own = folder / name.lstrip("/")
+    def open_block(path: str, flags: int, mode: int = 0o777) -> int:
+        own = folder / path.lstrip("/")
         if flags & os.O_CREAT or own.exists():
             return os.open(own, flags, mode)
-        return os.open(f"/dev/shm/{name}", flags, mode)  # another program's, to be read
+        return os.open(f"/dev/shm/{path}", flags, mode)  # another program's, to be read
 
-    def remove_block(name: str) -> None:
-        (folder / name.lstrip("/")).unlink(missing_ok=True)
+    def remove_block(path: str) -> None:
+        (folder / path.lstrip("/")).unlink(missing_ok=True)
 
     blocks = importlib.import_module("_posixshmem")
     replacements.replace(blocks, "shm_open", open_block)
@@ -44,7 +44,7 @@ def move_to(folder: Path, replacements: Replacements) -> None:
     # The tracker is another Python, which would look in /dev/shm for blocks to remove.
     tracker = importlib.import_module("multiprocessing.resource_tracker")
     for name in ("register", "unregister"):
-        replacements.replace(tracker, name, lambda _name, _kind: None)
+        replacements.replace(tracker, name, lambda name, rtype: None)
 
 
 def _semaphore_class(real: Any, folder: Path) -> type:
@@ -54,7 +54,7 @@ def _semaphore_class(real: Any, folder: Path) -> type:
         handle = ""
         _address = 0
 
-        def __new__(cls, kind: int, value: int, maxvalue: int, _name: str, _unlink: bool) -> Any:
+        def __new__(cls, kind: int, value: int, maxvalue: int, name: str, unlink: bool) -> Any:
             descriptor, path = tempfile.mkstemp(dir=folder)
             with open(descriptor, "wb") as file:
                 file.write(bytes(mmap.PAGESIZE))
