@@ -34,7 +34,7 @@ def snapshot(report):
                 lines += [f"    {line}".rstrip() for line in hunks]
     for warning in trace.warnings:
         lines += ["", f"torch warned at line {warning.line}: {warning.type}"]
-    if trace.status == "finished" and coverage.limit(report):
+    if trace.status == "finished" and not report.alarms and coverage.limit(report):
         lines += ["", coverage.limit(report), *trace.remarks]
     return "\n".join([*lines, ""])
 

@@ -78,8 +78,8 @@ def test_a_step_gets_the_very_arguments_that_it_was_given():
 
     net = torch.nn.Linear(2, 2)
     with explorer.record():
-        given = Stepper(net.parameters()).step(net, closure=net.zero_grad)
-    assert given == (net, net.zero_grad)
+        given = Stepper(net.parameters()).step(net, closure=net.forward)
+    assert given == (net, net.forward)
 
 
 def test_a_caught_error_keeps_no_tensor_alive():

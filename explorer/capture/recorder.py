@@ -305,7 +305,7 @@ class Recorder(TorchFunctionMode):
         sets_data = name == "__set__" and func.__self__.__name__ == "data" and len(inputs) == 2
         copies = name == "copy_" and len(inputs) == 2
         if (sets_data or copies) and not self._is_out_of_sight():
-            self._training.about_to_overwrite(*inputs)
+            self._training.about_to_overwrite(inputs[0], inputs[1], sets_data)
         if sets_data:
             self._lineage.data_replaced(*inputs)
             self._training.written(self._graph.storages.facts(inputs[0]))

@@ -17,7 +17,7 @@ from explorer.capture import updates
 from explorer.capture.graph import Graph, LiveNode
 from explorer.capture.hoards import Hoards
 from explorer.capture.loss_scaling import LossScaling, skips_itself
-from explorer.capture.stacks import code_of, is_running, user_frames
+from explorer.capture.stacks import called_by_user, code_of, is_running, user_frames
 from explorer.capture.tensors import StorageFacts
 from explorer.capture.variables import named_tensors, variables
 from explorer.trace import Backward, Event, Leaf, Norm, Optimizer
@@ -154,12 +154,13 @@ class Training:
             self._seen_non_finite = True
             self._graph.timeline.pin()
 
-    def about_to_overwrite(self, target: Tensor, source: Tensor) -> None:
+    def about_to_overwrite(self, target: Tensor, source: Tensor, sets_data: bool) -> None:
         """`model.cpu()` and loading the best weights write to parameters, and train nothing."""
         facts = self._graph.storages.facts(target)
         matters = self._graph.training_passes and any(not x.changed for x in facts.leaves.values())
         is_alike = matters and updates.have_same_values(target, source)
-        self._rewritten_alike = facts if is_alike else None
+        is_moved = sets_data and not self._graph.training_passes and not called_by_user()
+        self._rewritten_alike = facts if is_moved or is_alike else None
 
     def written(self, facts: StorageFacts) -> None:
         """The program itself wrote to a storage: an initialisation, or an update by hand."""

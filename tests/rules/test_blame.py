@@ -44,6 +44,22 @@ def test_setting_up_is_not_blamed_for_a_spare_layer(check, before):
     assert (report.trace.status, alarms(report)) == ("finished", [])
 
 
+def test_a_conversion_does_not_hide_that_a_layer_was_loaded(check):
+    report = check(
+        script("""
+    fixed, net = nn.Linear(3, 1), nn.Linear(3, 3).double()
+    fixed.load_state_dict(nn.Linear(3, 1).state_dict())
+    fixed.double()
+    optimizer = torch.optim.SGD(net.parameters(), lr=0.01)
+    for _ in range(4):
+        optimizer.zero_grad()
+        fixed(net(torch.randn(4, 3).double())).square().mean().backward()
+        optimizer.step()
+    """)
+    )
+    assert (report.trace.status, alarms(report)) == ("finished", [])
+
+
 CLOSINGS = [
     "net.cpu()",
     "net.half()",
