@@ -336,7 +336,7 @@ def test_a_tablet_pans_pinches_and_taps(visit):
     node, session = box(page, "PowBackward0"), page.context.new_cdp_session(page)
     page.locator(".explorer").scroll_into_view_if_needed()
     node.tap()
-    expect(page.locator(".card")).to_contain_text("Raises to a power")
+    expect(page.locator(".card")).to_contain_text("Raises x to a fixed power")
     button(page, "Close").tap()
     y = page.locator(".canvas").bounding_box()["y"] + 100
 
