@@ -49,7 +49,7 @@ def _copy_rights(old: Path, new: Path) -> None:
     if sys.platform != "win32":
         status = old.stat()
         for owner in (status.st_uid, -1):  # only root may give a file away
-            with contextlib.suppress(PermissionError):
+            with contextlib.suppress(OSError):  # nor can root to an owner that is not mapped
                 os.chown(new, owner, status.st_gid)
     shutil.copystat(old, new)
     os.utime(new)

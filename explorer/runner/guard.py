@@ -36,7 +36,13 @@ _PROGRAMS = {
     "os.spawn",
     "os.startfile",
 }
-_NETWORK = {"socket.connect", "socket.sendto", "socket.bind", "socket.getaddrinfo"}
+_NETWORK = {
+    "socket.connect",
+    "socket.sendto",
+    "socket.sendmsg",
+    "socket.bind",
+    "socket.getaddrinfo",
+}
 _CHANGES = {  # audit event -> the position of the path that it changes
     "os.chmod": 0,
     "os.chown": 0,
@@ -88,6 +94,8 @@ def guard(scratch: Path, hidden: Iterable[str], give_up: Callable[[str], None]) 
         elif event in _NETWORK:
             if getattr(args[0], "family", None) != getattr(socket, "AF_UNIX", -1):
                 give_up("opens a network connection")
+            elif args[1] is not None and not shadow.is_own(args[1]):
+                give_up(f"uses the socket {os.fsdecode(args[1])!r}")
         elif event == "open":
             if args[2] & WRITE_FLAGS and shadow.is_outside(args[0]):
                 give_up(f"writes to {os.fsdecode(args[0])}")
@@ -111,7 +119,7 @@ def guard(scratch: Path, hidden: Iterable[str], give_up: Callable[[str], None]) 
     _watch_fork_exec(replacements, give_up)
     replacements.rebind_aliases()
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(before=loans.settle_all)
+        loans.watch_forks()
     sys.addaudithook(audit)
 
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import io
 import mmap
+import multiprocessing.util
 import os
 import sys
 import threading
@@ -22,6 +23,7 @@ from explorer.runner import memory_maps
 from explorer.runner.replacements import Function, Replacements
 from explorer.runner.shadow import WRITE_FLAGS, Shadow
 
+MAX_SHARED_BYTES = 64 * 2**20  # of a file that is copied so that forked workers can share its map
 # What can change a file through its descriptor, and that argument's position and name.
 _WRITERS = {
     **dict.fromkeys(["write", "writev", "pwrite", "pwritev", "posix_fallocate"], (0, "fd")),
@@ -128,10 +130,26 @@ class Loans:
         """Let the rest of the script see what has been written to this map."""
         name = mapped.lent_name
         if name and not mapped.closed and any(memory_maps.changes(mapped)):
+            if mapped.process != os.getpid():  # its parent would never see the change
+                self.refuse("writes to a large memory-mapped file from a worker")
             self.follow(name, mapped)  # one that is being collected has left its set
             self._move_to_copy(name)
 
-    def settle_all(self) -> None:
+    def watch_forks(self) -> None:
+        """A private map is not shared with a fork, whose writes its parent may want to read."""
+        os.register_at_fork(before=self._before_fork)
+        multiprocessing.util.register_after_fork(self, Loans._settle_at_exit)
+
+    def _before_fork(self) -> None:
+        for name, maps in list(self._maps.items()):
+            if any(not each.closed and each.size() <= MAX_SHARED_BYTES for each in maps):
+                self._move_to_copy(name)
+        self._settle_all()
+
+    def _settle_at_exit(self) -> None:
+        multiprocessing.util.Finalize(None, self._settle_all, exitpriority=0)
+
+    def _settle_all(self) -> None:
         for name in list(self._maps):
             self._before_use(name, writes=False)
 
@@ -204,6 +222,7 @@ class _Map(mmap.mmap):
     _offset = 0
     _was_lent = False
     lent_name: str | None = None
+    process = 0  # the one that made it
 
     def __new__(cls, fileno: int, length: int, *args: Any, **kwargs: Any) -> _Map:
         name = cls._loans.name_of(fileno)
@@ -216,6 +235,7 @@ class _Map(mmap.mmap):
             with contextlib.suppress(OSError):  # the machine may refuse to promise the memory
                 mapped = super().__new__(cls, fileno, length, flags=private, offset=offset)
                 mapped.lent_name, mapped._offset, mapped._was_lent = name, offset, True
+                mapped.process = os.getpid()
                 cls._loans.follow(name, mapped)
                 return mapped
         cls._loans.before_write(fileno)

@@ -18,6 +18,7 @@ from explorer.runner.loans import Loans
 from explorer.runner.replacements import Function, Replacements
 from explorer.runner.shadow import WRITE_FLAGS, Shadow, is_folder, is_there
 
+_QUESTIONS = ("stat", "statvfs", "pathconf", "access", "listxattr", "getxattr")
 _CHANGES = ("chmod", "chown", "utime", "truncate", "setxattr", "removexattr")
 
 
@@ -142,10 +143,12 @@ def _reading(shadow: Shadow) -> dict[str, Function]:
             return real_listdir(path)
         return [entry.name for entry in scandir(path)]
 
-    readers = {name: reader(name) for name in ("stat", "access", "listxattr", "getxattr")}
+    readers = {name: reader(name) for name in _QUESTIONS}
     readers |= {name: reader(name, follow=False) for name in ("lstat", "readlink")}
     list_attributes = readers["listxattr"]
     readers["listxattr"] = lambda path=None, **kwargs: list_attributes(path, **kwargs)
+    readers["getcwd"] = lambda: shadow.working_folder()
+    readers["getcwdb"] = lambda: os.fsencode(shadow.working_folder())
     return readers | {"scandir": scandir, "listdir": listdir}
 
 

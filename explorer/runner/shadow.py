@@ -9,7 +9,7 @@ import shutil
 import stat
 import threading
 from collections.abc import Callable, Iterable
-from os import lstat, mkdir, readlink  # the real ones, whatever replaces them later
+from os import getcwd, lstat, mkdir, readlink  # the real ones, whatever replaces them later
 from os import stat as real_stat
 from pathlib import Path
 from typing import Any
@@ -60,6 +60,18 @@ class Shadow:
         is_device = name.startswith(_DEVICES) and not f"{name}/".startswith(f"{MEMORY_DISK}/")
         return not (is_device or os.fsdecode(path) == os.devnull or self._is_scratch(name))
 
+    def is_own(self, path: Any) -> bool:
+        """Whether it is in scratch. A socket's abstract address, which has a NUL, is nowhere."""
+        name = os.fsdecode(path)
+        return "\0" not in name and self._is_scratch(self._resolve(name, True, twins=False))
+
+    def working_folder(self) -> str:
+        """As the script knows it. In a folder that the rerun made, the process is in the twin."""
+        folder = getcwd()
+        if not folder.startswith(os.path.join(self._root, "")):
+            return folder
+        return os.path.splitdrive(folder)[0] + folder.removeprefix(self._root)
+
     def layers(self, path: Any, follow: bool = True) -> tuple[str, str | None]:
         """The twin of a path, and the user's own file, if the rerun can still see one."""
         name = self._resolve(path, follow)
@@ -75,7 +87,7 @@ class Shadow:
         # A twin folder holds only what the rerun wrote, so the real one comes first.
         if is_there(twin) and not is_folder(twin):
             return twin
-        return path if is_there(path) else real
+        return path if is_there(path) and self.working_folder() == getcwd() else real
 
     def to_write(self, path: Any, keep: bool = False, follow: bool = True) -> Any:
         """With `keep`, the twin starts as a copy."""
@@ -149,7 +161,7 @@ class Shadow:
 
     def _resolve(self, path: Any, follow: bool, twins: bool = True) -> str:
         """Like `realpath`, with the links that the rerun made and without those it deleted."""
-        whole = os.path.join(os.getcwd(), os.fsdecode(path))
+        whole = os.path.join(self.working_folder(), os.fsdecode(path))
         pending, done, links = list(reversed(Path(whole).parts)), "", 0
         while pending:
             name = os.path.normpath(os.path.join(done, pending.pop()))

@@ -1,6 +1,7 @@
 """An output that cannot be written whole leaves the previous one as it was."""
 
 import contextlib
+import errno
 import os
 import stat
 import threading
@@ -73,3 +74,13 @@ def test_a_redirected_stream_keeps_its_file(tmp_path):
         atomic.write(tmp_path / "out.svg", b"graph")
         stream.seek(0)
         assert stream.read() == b"graph"
+
+
+def test_an_owner_that_a_container_does_not_map_is_no_obstacle(tmp_path, monkeypatch):
+    def chown(*_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(os, "chown", chown)
+    (tmp_path / "out.html").write_bytes(b"old")
+    atomic.write(tmp_path / "out.html", b"new")
+    assert (tmp_path / "out.html").read_bytes() == b"new"

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 import sqlite3
 import sys
 import tempfile
@@ -38,6 +39,7 @@ READS = {
             assert data[5] == 1 and isinstance(data, mmap.mmap)
     """,
     "workers": """
+        sys.modules["explorer.runner.loans"].MAX_SHARED_BYTES = 2**19
         data = np.memmap("data.bin", np.uint8)[:4]
         assert sum(torch.utils.data.DataLoader(data, num_workers=1)) == 4
     """,
@@ -65,6 +67,11 @@ WRITES = {
         data = np.load("data.npy", mmap_mode="r+")
         data[::3] = 7
         print(np.load("data.npy").sum())
+    """,
+    "a map that a worker fills": """
+        data = np.memmap("data.bin", np.uint8)
+        list(torch.utils.data.DataLoader([0], num_workers=1, collate_fn=lambda _: data.fill(7)))
+        print(data[:3])
     """,
     "a map that grows": "print(np.memmap('data.bin', np.uint8, shape=2**21).sum())",
     "a file": """
@@ -174,6 +181,50 @@ def test_a_copy_that_does_not_fit_leaves_the_fix_unverified(project, cli, data, 
     assert outcome == "not-run"
     assert "data.bin, and a copy of it (1 MB) does not fit" in detail
     assert (data / "data.bin").read_bytes() == b"\1" * SIZE
+
+
+@pytest.mark.skipif(not memory_maps.can_find_changes(), reason="a writable map needs a copy here")
+def test_a_workers_write_to_a_map_too_large_to_share_is_not_the_scripts_error(runner, data):
+    code = """
+        sys.modules["explorer.runner.loans"].MAX_SHARED_BYTES = 2**19
+        data = np.memmap("data.bin", np.uint8)
+        list(torch.utils.data.DataLoader([0], num_workers=1, collate_fn=lambda _: data.fill(7)))
+        assert data[0] == 7
+    """
+    Path("script.py").write_text(HEADER + textwrap.dedent(code))
+    trace = runner.run(intake.from_file("script.py"), "cpu", None, Rerun({}, 10**9))
+    assert trace.status == "stopped" and "large memory-mapped file" in trace.error.message
+
+
+def test_a_folder_that_the_rerun_made_is_like_any_other(runner, data, capsys):
+    code = """
+        import shutil
+        os.makedirs("runs/first")
+        print(shutil.disk_usage("runs/first").total > 0)
+        os.chdir("runs/first")
+        torch.save(1, "own.pt")
+        print(os.getcwd(), os.listdir(), sorted(os.listdir("../..")), torch.load("own.pt"))
+        print(open("../../data.bin", "rb").read(1), os.path.getsize("../../data.npy"))
+        os.chdir("../..")
+        print(os.getcwd(), os.listdir("runs/first"))
+    """
+    printed = rerun(runner, code)
+    exec(HEADER + textwrap.dedent(code), {})
+    assert printed == capsys.readouterr().out.splitlines()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no Unix sockets there")
+@pytest.mark.parametrize("call", ["connect('log')", "sendmsg([b'record'], [], 0, 'log')"])
+def test_a_unix_socket_of_the_users_is_out_of_reach(runner, data, call):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as server:
+        server.bind("log")
+        server.setblocking(False)
+        client = "import socket; client = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)"
+        Path("script.py").write_text(f"{client}\nclient.{call}\nclient.send(b'record')")
+        trace = runner.run(intake.from_file("script.py"), "cpu", None, Rerun({}, 10**9))
+        with pytest.raises(BlockingIOError):
+            server.recv(9)
+    assert (trace.status, trace.error.line) == ("stopped", 2)
 
 
 def test_torchs_native_readers_and_writers_go_through_scratch(runner, data):
