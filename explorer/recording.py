@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from functools import partial
 from html import escape
 from types import TracebackType
 from typing import Any
@@ -42,9 +41,10 @@ class Run:
         if recorder is not None:
             recorder.__exit__(kind, error, tb)
             frame = next(user_frames(), None)
-            remarks = probing.guarded(partial(recorder.conclude, frame.f_globals if frame else {}))
+            unjudged = recorder.conclude(frame.f_globals if frame else {}, probing.guarded)
             trace = recorder.trace()
-            trace.remarks += remarks
+            trace.remarks += unjudged
+            trace.has_gap |= bool(unjudged)
             self._report = api.report_without_reruns(self._file, trace)
             if error is not None and _in_notebook():  # the cell's last line will not be reached
                 sys.modules["IPython.display"].display(self)

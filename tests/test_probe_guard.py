@@ -22,7 +22,7 @@ from helpers import script
 
 import explorer
 from explorer import api, intake
-from explorer.runner import native_writes, redirects
+from explorer.runner import Rerun, native_writes, probe_fork, probing, redirects
 
 # The Function's backward is wrong, which only a probe can tell.
 PROGRAM = """
@@ -63,7 +63,50 @@ LOGS = {
         "handler.close()",
     ),
     "torch.save": ("", "torch.save(1, f'{len(os.listdir())}.pt')", ""),
+    "a context variable": (
+        "import contextvars; name = contextvars.ContextVar('name'); name.set('log')",
+        "open(name.get(), 'a').close()",
+        "",
+    ),
     "an imported name": ("from os import mkdir", "mkdir(f'{len(os.listdir())}')", ""),
+}
+# Only a fork can judge these, or keep them from the user's files.
+FORKED = {
+    "a thread's own variable": (
+        "import threading; own = threading.local(); own.name = 'log'",
+        "open(own.name, 'a').close()",
+        "",
+    ),
+    "a tensor over a map": (
+        "log = torch.from_numpy(np.memmap('log', mode='w+', shape=1))",
+        "log.add_(1)",
+        "",
+    ),
+    "a pickler": (
+        "import pickle; log = open('log', 'wb', 0); pickler = pickle.Pickler(log)",
+        "pickler.dump(1); os.fsync(log.fileno())",
+        "log.close()",
+    ),
+    "lines that wait for a flush": (
+        "log, lines = open('log', 'w'), []",
+        "lines.append('call'); len(lines) == 3 and (log.writelines(lines), lines.clear())",
+        "log.writelines(lines); log.close()",
+    ),
+    "a file that is being read": (
+        "open('in', 'w').write('abc' * 99); source = open('in', 'rb', 0)",
+        "assert source.read(1)",
+        "open('log', 'wb').write(source.read()); source.close()",
+    ),
+    "a database in memory": (
+        "table = sqlite3.connect(':memory:')",
+        "table.execute('select 1')",
+        "open('log', 'w').close(); table.close()",
+    ),
+    "memory shared without a name": (
+        "import mmap; count = mmap.mmap(-1, 1); calls = torch.zeros(1).share_memory_()",
+        "assert count[0] == calls; count[0] += 1; calls.add_(1)",
+        "open('log', 'w').write(f'{count[0]} {calls}')",
+    ),
 }
 REFUSED = {
     "a program": ("", "subprocess.run('echo call >> log', shell=True)", "", "another program"),
@@ -105,15 +148,27 @@ REFUSED = {
         "another thread",
     ),
 }
+DROPPED_IN_A_FORK = {"a kept method", "a memory map", "a database", "a writer thread's queue"}
+if native_writes.can_deny():
+    DROPPED_IN_A_FORK.add("an archive")
+needs_a_fork = pytest.mark.skipif(not probing.can_fork(), reason="autograd cannot be forked here")
 
 
 def contents():
     return {path.name: path.is_file() and path.read_bytes() for path in Path().iterdir()}
 
 
-@pytest.fixture(params=["record", "check"])
+@pytest.fixture
+def on_a_thread(monkeypatch):
+    """As beside a GPU, or away from Linux."""
+    monkeypatch.setattr(probing, "can_fork", lambda: False)
+
+
+@pytest.fixture(params=["record", "check", "record on a thread"])
 def compare(request, runner, tmp_path, monkeypatch):
     """Checks that a program leaves the files that it does alone. Gives its rules and remarks."""
+    if request.param == "record on a thread":
+        request.getfixturevalue("on_a_thread")
 
     def run(before, effect, after):
         path = tmp_path / "program.py"
@@ -125,7 +180,7 @@ def compare(request, runner, tmp_path, monkeypatch):
         expected = contents()
 
         monkeypatch.chdir(tmp_path / "recorded")
-        if request.param == "record":
+        if request.param != "check":
             variables = {}
             path.write_text(text)
             with explorer.record() as recording:
@@ -138,6 +193,7 @@ def compare(request, runner, tmp_path, monkeypatch):
             report = api.report_without_reruns(str(path), trace)
         assert contents() == expected != {}
         remarks = [remark for remark in report.trace.remarks if "finite differences" in remark]
+        assert report.trace.has_gap == bool(remarks)
         return [finding.rule for finding in report.findings], remarks
 
     return run
@@ -148,15 +204,70 @@ def test_a_function_that_logs_is_judged_and_logs_once(compare, parts):
     assert compare(*parts) == (["wrong-gradient"], [])
 
 
-@pytest.mark.parametrize("parts", REFUSED.values(), ids=REFUSED)
-def test_any_other_effect_ends_the_probe_with_a_remark(compare, parts):
-    rules, (remark,) = compare(*parts[:3])
-    assert rules == []
-    assert remark.startswith("`Square` was not compared") and parts[3] in remark
+@needs_a_fork
+@pytest.mark.parametrize("compare", ["record", "check"], indirect=True)
+@pytest.mark.parametrize("parts", FORKED.values(), ids=FORKED)
+def test_a_fork_has_the_programs_state_and_changes_none_of_it(compare, parts):
+    assert compare(*parts) == (["wrong-gradient"], [])
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_any_other_effect_is_dropped_or_ends_the_probe_with_a_remark(compare, name):
+    *parts, reason = REFUSED[name]
+    rules, remarks = compare(*parts)
+    if probing.can_fork() and name in DROPPED_IN_A_FORK:
+        assert (rules, remarks) == (["wrong-gradient"], [])
+        return
+    (remark,) = remarks
+    assert rules == [] and remark.startswith("`Square` was not compared")
+    assert reason in remark or (probing.can_fork() and "when called again" in remark)
+
+
+def test_a_function_that_cannot_be_called_again_leaves_a_gap(compare):
+    _, (remark,) = compare("open('log', 'w').close(); once = [1]", "once.pop()", "")
+    assert remark.endswith("because it raised IndexError when called again.")
+
+
+@needs_a_fork
+@pytest.mark.parametrize("compare", ["record"], indirect=True)
+@pytest.mark.parametrize(
+    ("effect", "reason"),
+    [
+        ("import time; time.sleep(600)", "did not fit in the time"),
+        ("queue.Queue().get()", "waits for another thread"),
+        ("os._exit(3)", "crashed"),
+    ],
+)
+def test_so_does_one_that_never_returns(compare, monkeypatch, effect, reason):
+    if "sleep" in effect:
+        monkeypatch.setattr(probe_fork, "TRIAL_SECONDS", 1)
+    before = "open('log', 'w').close(); first = os.getpid()"
+    _, (remark,) = compare(before, f"os.getpid() == first or exec({effect!r})", "")
+    assert reason in remark
+
+
+def test_exit_handlers_save_what_the_program_left_even_without_a_fork(runner, tmp_path):
+    before = f"""
+        import atexit, pathlib
+        sys.modules["explorer.runner.probing"].can_fork = lambda: False
+        calls = []
+        atexit.register(lambda: pathlib.Path({str(tmp_path / "log")!r}).write_text(str(calls)))
+    """
+    path = tmp_path / "program.py"
+    path.write_text(
+        script(PROGRAM.format(before=textwrap.dedent(before), effect="calls.append(1)"))
+    )
+    trace = runner.run(intake.from_file(str(path)), "cpu")
+    assert len(trace.function_probes) == 1 and (tmp_path / "log").read_text() == "[1]"
+
+
+def test_a_function_that_insists_on_single_precision_is_judged(tmp_path):
+    effect = "assert gradient.dtype == torch.float32"
+    assert recorded(tmp_path, "", effect)[1] == ["wrong-gradient"]
 
 
 @pytest.mark.skipif(not native_writes.can_deny(), reason="the kernel has no Landlock")
-def test_so_does_a_native_write(compare):
+def test_a_native_write_ends_the_probe(compare):
     effect = "pyarrow.OSFile(str(len(os.listdir())), 'w').close()"
     rules, (remark,) = compare("import pyarrow", effect, "")
     assert rules == [] and "writes outside Python" in remark
@@ -176,7 +287,7 @@ def recorded(tmp_path, before, effect):
     return variables, [finding.rule for finding in recording.findings]
 
 
-def test_the_programs_other_threads_work_on_during_a_probe(tmp_path):
+def test_the_programs_other_threads_work_on_during_a_probe(tmp_path, on_a_thread):
     before = f"""
         import threading
         log, calls = open({str(tmp_path / "log")!r}, "w"), []
@@ -197,7 +308,7 @@ def test_the_programs_other_threads_work_on_during_a_probe(tmp_path):
     assert (tmp_path / "log").read_text() == "worked" and (tmp_path / "log.folder").is_dir()
 
 
-def test_the_probes_keep_the_programs_modes(tmp_path):
+def test_the_probes_keep_the_programs_modes(tmp_path, on_a_thread):
     """A default device is such a mode, and torch keeps it for each thread."""
 
     class Counting(torch.overrides.TorchFunctionMode):
@@ -212,7 +323,7 @@ def test_the_probes_keep_the_programs_modes(tmp_path):
     assert len(mode.threads) == 2
 
 
-def test_nothing_stays_installed_or_restricted(tmp_path):
+def test_nothing_stays_installed_or_restricted(tmp_path, on_a_thread):
     owners = [builtins, io, os, os.path, glob, mmap, shutil, socket, torch, torch.UntypedStorage]
     owners += [socket.socket, subprocess.Popen, threading.Thread, logging.Logger, numpy.memmap]
     recorded(tmp_path, "", "pass")  # torch imports more of itself at first
@@ -224,3 +335,21 @@ def test_nothing_stays_installed_or_restricted(tmp_path):
     assert after == before
     subprocess.run([sys.executable, "-I", "-S", "-c", "open('made', 'w')"], cwd=tmp_path)
     assert (tmp_path / "made").exists()
+
+
+def test_a_rerun_that_gets_as_far_as_such_a_function_has_no_gap(runner, tmp_path):
+    """The verifier would refuse a fix for a gap that the broken run was too short to have."""
+    path = tmp_path / "program.py"
+    path.write_text(script(PROGRAM.format(before="once = [1]", effect="once.pop()")))
+    trace = runner.run(intake.from_file(str(path)), "cpu", None, Rerun({}, 10**9))
+    assert "raised IndexError" in trace.remarks[0] and not trace.has_gap
+
+
+def test_a_function_is_judged_after_torch_has_used_its_pool_of_threads(tmp_path):
+    work = "(torch.ones(400, 400) @ torch.ones(400, 400)).exp().sum()"
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        assert recorded(tmp_path, work, work)[1] == ["wrong-gradient"]
+    finally:
+        torch.set_num_threads(threads)

@@ -217,3 +217,9 @@ def pin_batches(loader_iterator: Any) -> None:
 def parse_to(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
     """The device, dtype, non_blocking and memory_format that `Tensor.to` was given."""
     return tuple(torch._C._nn._parse_to(*args, **kwargs))
+
+
+def gpu_count() -> int:
+    """As autograd counts them, whatever the simulation of CUDA says."""
+    counters = (getattr(torch._C, f"_{kind}_getDeviceCount", None) for kind in ("cuda", "xpu"))
+    return sum(count() for count in counters if count is not None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
@@ -62,3 +63,13 @@ def settings_of_thread() -> AbstractContextManager[None]:
             yield
 
     return settings()
+
+
+def import_for_backward() -> None:
+    """Torch imports this for a backward that is given a gradient. Each fork would take a second."""
+    importlib.import_module("torch.fx.experimental.symbolic_shapes")
+
+
+def use_one_thread() -> None:
+    """In a fork, OpenMP would wait for the threads of its parent's pool."""
+    torch.set_num_threads(1)

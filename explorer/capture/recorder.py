@@ -35,7 +35,7 @@ from explorer.capture.graph import Graph, grad_fns
 from explorer.capture.lineage import Lineage
 from explorer.capture.modules import Modules
 from explorer.capture.patches import wrap, wrap_construction
-from explorer.capture.probes import Probes
+from explorer.capture.probes import Guard, Probes, unguarded
 from explorer.capture.remarks import Remarks
 from explorer.capture.shield import Shield
 from explorer.capture.stacks import Stacks
@@ -177,15 +177,24 @@ class Recorder(TorchFunctionMode):
     def node_count(self) -> int:
         return self._graph.count
 
-    def conclude(self, scope: dict[str, Any]) -> None:
-        """The program is over: take a last look at its variables, and run the probes."""
+    def conclude(self, scope: dict[str, Any], guard: Guard = unguarded) -> list[str]:
+        """The program is over: take a last look at its variables, and run the probes.
+
+        Returns a remark for each custom Function that they could not judge.
+        """
         self._concluded = True
         with internals.unobserved(), self._shield.harmless("variables"):
             self._training.conclude(scope)
         with ExitStack() as modes:
             if self._simulation and self._simulation.active:
                 modes.enter_context(self._simulation)
-            self._probes.run()
+            reasons = self._probes.run(guard)
+        if self._error is not None and self._failures.all:  # a probe would meet that error again
+            return []
+        return [
+            f"`{name}` was not compared with finite differences, because it {reason}."
+            for name, reason in reasons.items()
+        ]
 
     def trace(self) -> Trace:
         self._graph.readings.settle()

@@ -13,8 +13,7 @@ import threading
 import time
 import types
 import warnings
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NoReturn
 from urllib.parse import unquote_to_bytes
@@ -22,6 +21,7 @@ from urllib.parse import unquote_to_bytes
 import msgspec
 
 from explorer.capture import installed, internals, process
+from explorer.capture.probes import Answer, Trial, unguarded
 from explorer.capture.recorder import Recorder, Simulate
 from explorer.capture.stacks import is_users, user_frames
 from explorer.runner import imports, probing, results, shutdown, workers
@@ -57,6 +57,7 @@ class Child:
         self._module = types.ModuleType("__main__")
         self._ending = False
         self._guard_failed = False
+        self._has_returned = False
         self._creations = Creations(lambda: self._recorder.node_count > 0)
         os.chdir(job.folder)
         hide_gpu = job.rerun is not None and job.rerun.hide_gpu
@@ -72,6 +73,7 @@ class Child:
             left = self._record(self._prepare())
             if os.getpid() != self._pid:  # the script forked
                 self._exit(0)
+            self._has_returned = True
             trace = self._trace()
             if self._guard_failed and trace.error is not None:
                 reason = f"makes a call that the explorer could not redirect ({trace.error.type})"
@@ -255,15 +257,21 @@ class Child:
         return Error(kind, message, site.file, site.line) if site else Error(kind, message)
 
     def _trace(self) -> Trace:
-        self._probe(partial(self._recorder.conclude, vars(self._module)))
+        unjudged = self._recorder.conclude(vars(self._module), self._probe)
         with internals.unobserved():
-            return self._recorder.trace()
+            trace = self._recorder.trace()
+        trace.remarks += unjudged
+        if unjudged and not self._job.rerun:  # a fix is not at fault for getting as far as these
+            trace.has_gap = True
+        return trace
 
-    def _probe(self, conclude: Callable[[], None]) -> None:
+    def _probe(self, trials: list[Trial]) -> list[Answer]:
         if self._job.rerun:  # all of it is guarded
-            conclude()
-        else:
-            self._remarks += probing.guarded(conclude, self._folder)
+            return unguarded(trials)
+        if self._has_returned and not probing.can_fork():  # they might save what a probe changed
+            with contextlib.suppress(BaseException):
+                shutdown.run_exit_handlers()
+        return probing.guarded(trials, self._folder)
 
     def _finish(self, trace: Trace, early: bool = False) -> NoReturn:
         self._ending = True

@@ -19,7 +19,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from explorer.capture import process
+from explorer.capture import own_functions, process
 from explorer.capture.stacks import is_users
 from explorer.runner import databases, native_writes, redirects, shared_memory
 from explorer.runner.job import TEMPORARY
@@ -117,7 +117,7 @@ def guard(scratch: Path, hidden: Iterable[str], give_up: Callable[[str], None]) 
     process.redirect_saves(replacements.undo, shadow.to_write)
     process.redirect_loads(replacements.undo, shadow.to_read, partial(shadow.to_write, keep=True))
     _watch_fork_exec(replacements, give_up)
-    replacements.rebind_aliases()
+    replacements.rebind_aliases(own_functions.namespaces())
     if hasattr(os, "register_at_fork"):
         loans.watch_forks()
     sys.addaudithook(audit)

@@ -31,6 +31,16 @@ def libc() -> Any:
 def map_shared(descriptor: int, length: int, offset: int = 0, over: int | None = None) -> int:
     """Returns the address. What was mapped at the address `over` is replaced."""
     flags = mmap.MAP_SHARED if over is None else mmap.MAP_SHARED | _FIXED
+    return _map(over, length, flags, descriptor, offset)
+
+
+def map_private(descriptor: int, length: int, offset: int, over: int) -> None:
+    """Replaces what was mapped at the address `over`, with zeros if the descriptor is -1."""
+    flags = mmap.MAP_PRIVATE | NO_RESERVE | _FIXED
+    _map(over, length, flags | mmap.MAP_ANONYMOUS if descriptor < 0 else flags, descriptor, offset)
+
+
+def _map(over: int | None, length: int, flags: int, descriptor: int, offset: int) -> int:
     protection = mmap.PROT_READ | mmap.PROT_WRITE
     address: int = libc().mmap(over, length, protection, flags, descriptor, offset)
     if address == ctypes.c_void_p(-1).value:

@@ -19,6 +19,7 @@ import numpy
 from explorer.runner.replacements import Replacements
 
 _REASON = "writes to a file that the program has open"
+_DATABASE = "uses a database that the program has open"
 _Stream: Any = io.IOBase.__base__  # checking for the abstract class would be slow
 _CsvWriter = type(csv.writer(io.StringIO()))
 _CHANGES = ("write", "writelines", "seek", "truncate", "close", "fileno")
@@ -65,7 +66,7 @@ class OpenFiles:
         elif function.__name__ not in _CHANGES or id(owner) not in self._streams:
             for kind, methods in self._native.items():
                 if function.__name__ in methods and issubclass(type(owner), kind):
-                    self._refuse(_REASON)
+                    self._refuse(_DATABASE if kind.__module__ == "sqlite3" else _REASON)
             return
         if owner is None or self._is_flushing:
             return

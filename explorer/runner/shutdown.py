@@ -14,10 +14,14 @@ from types import FrameType
 
 
 def like_python() -> None:
-    """Join threads, run exit handlers and close files."""
+    run_exit_handlers()
+    _close_files()
+
+
+def run_exit_handlers() -> None:
+    """Threads are joined first. A second call finds nothing left to do."""
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
-    _close_files()
 
 
 def early() -> None:

@@ -7,8 +7,9 @@ import io
 import time
 import warnings
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,12 +20,30 @@ from explorer.capture.probes.recurrence import Recurrence
 from explorer.capture.probes.streams import Streams
 from explorer.capture.probes.unrolled import RnnCall
 from explorer.capture.tensors import tensors_in
-from explorer.trace import FunctionProbe, Node, RecurrenceProbe
+from explorer.trace import FunctionCall, FunctionProbe, Node, RecurrenceProbe
 
 MAX_SITES = 16
 MAX_ELEMENTS = 2_000_000  # copied for one sample
 MIN_TIME_STEPS = 2
-TIME_LIMIT_SECONDS = 3
+TIME_LIMIT_SECONDS = 3  # for each kind of probe
+FIRST_SAMPLE_SECONDS = 10  # a Function that is not judged at all costs the all-clear
+OUT_OF_TIME = "did not fit in the time for probes"
+
+Answer = FunctionProbe | str  # or what the Function did that kept it from being judged
+
+
+class Trial(NamedTuple):
+    """It runs the user's code again, so the caller says where and under what guard."""
+
+    name: str
+    run: Callable[[], Answer]
+
+
+Guard = Callable[[list[Trial]], list[Answer]]
+
+
+def unguarded(trials: list[Trial]) -> list[Answer]:
+    return [trial.run() for trial in trials]
 
 
 def copied(value: Any) -> Any:
@@ -84,28 +103,33 @@ class Probes:
             replay = Recurrence(op, [copied(a) for a in args], results, random_state, output)
             self.replays |= {node: replay for node, _ in results}
 
-    def run(self) -> None:
-        deadline = time.monotonic() + TIME_LIMIT_SECONDS
+    def run(self, guard: Guard) -> dict[str, str]:
+        """Returns why each Function that has no verdict has none, by its name."""
+        reasons: dict[str, str] = {}
+        judged = set()
+        if trials := self._trials():
+            for trial, answer in zip(trials, guard(trials), strict=True):
+                if isinstance(answer, str):
+                    reasons.setdefault(trial.name, answer)
+                else:
+                    self.functions.append(answer)
+                    judged.add(trial.name)
+        replays, self.replays = list(dict.fromkeys(self.replays.values())), {}
+        if replays:
+            with _experimenting():
+                self._replay(replays, time.monotonic() + TIME_LIMIT_SECONDS)
+        return {name: reason for name, reason in reasons.items() if name not in judged}
+
+    def _trials(self) -> list[Trial]:
         samples, self._samples = self._samples, {}
-        replays, self.replays = dict.fromkeys(self.replays.values()), {}
-        if not samples and not replays:
-            return
-        with (
-            Streams(),
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            warnings.catch_warnings(action="ignore"),
-            contextlib.redirect_stdout(io.StringIO()),
-        ):
-            for (cls, _), (node, sample) in samples.items():
-                with contextlib.suppress(
-                    Exception
-                ):  # a Function that will not replay is not judged
-                    if time.monotonic() < deadline and (
-                        found := finite_differences.probe(cls, node, sample)
-                    ):
-                        self.functions.append(found)
-            self._replay(list(replays), deadline)
+        trials, seen, now = [], set(), time.monotonic()
+        for (cls, _), (node, sample) in samples.items():
+            if node.function is not None and node.first_pass is not None:
+                deadline = now + (TIME_LIMIT_SECONDS if cls in seen else FIRST_SAMPLE_SECONDS)
+                seen.add(cls)
+                run = partial(_try_function, cls, node.function, node.stack, sample, deadline)
+                trials.append(Trial(cls.__name__, run))
+        return trials
 
     def _replay(self, replays: list[Recurrence], deadline: float) -> None:
         """Rules read the inputs' gradients, so all of those come before any state's."""
@@ -122,6 +146,32 @@ class Probes:
                 replay.add_states(probe, deadline)
             except RuntimeError:
                 probe.states_omitted = "This call could not be replayed step by step."
+
+
+@contextlib.contextmanager
+def _experimenting() -> Iterator[None]:
+    with (
+        Streams(),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        warnings.catch_warnings(action="ignore"),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        yield
+
+
+def _try_function(
+    cls: type, call: FunctionCall, stack: int, sample: list[Any], deadline: float
+) -> Answer:
+    if time.monotonic() > deadline:
+        return OUT_OF_TIME
+    try:
+        with _experimenting():
+            return finite_differences.probe(cls, call, stack, sample)
+    except Exception as error:
+        if "Permission denied" in str(error):  # the kernel's answer under a guard
+            return "writes outside Python"
+        return f"raised {type(error).__name__} when called again"
 
 
 def _is_small(values: Any) -> bool:

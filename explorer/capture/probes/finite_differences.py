@@ -17,25 +17,23 @@ from torch import Tensor
 
 from explorer.capture.probes.streams import Streams
 from explorer.capture.tensors import tensors_in
-from explorer.trace import FunctionProbe, GradientCheck, Node
+from explorer.trace import FunctionCall, FunctionProbe, GradientCheck
 
 DIRECTIONS = 6
 SEED = 914_207  # not one that scripts use, or a random gradient would equal their first input
 TOLERANCE = 0.02  # loose enough for a backward that keeps its tensors in half precision
 
 
-def probe(cls: Any, node: Node, sample: list[Any]) -> FunctionProbe | None:
-    if node.function is None or node.first_pass is None:
-        return None
+def probe(cls: Any, call: FunctionCall, stack: int, sample: list[Any]) -> FunctionProbe:
     with Streams([cls, *sample]) as streams:
         try:
             trial = _Trial(cls, [_in_double(value) for value in sample], streams)
-        except RuntimeError:  # it mixes in tensors of its own, in single precision
+        except Exception:  # it has tensors of its own in single precision, or insists on it
             trial = _Trial(cls, sample, streams)
         checks = [check for index in trial.tracked if (check := trial.check(index))]
         return FunctionProbe(
-            node.function,
-            node.stack,
+            call,
+            stack,
             checks,
             trial.is_identity(),
             trial.is_linear(),

@@ -17,6 +17,7 @@ from typing import NoReturn
 
 import msgspec
 
+from explorer.capture.probes import Answer, Trial, unguarded
 from explorer.runner import job as files
 from explorer.runner import results, server
 from explorer.runner.child import Child
@@ -145,8 +146,8 @@ class ConfinedChild(Child):
             trace.failures = [each for each in trace.failures if not each.fatal]
         return trace
 
-    def _probe(self, conclude: Callable[[], None]) -> None:
-        conclude()  # the kernel confines it, and scratch is thrown away
+    def _probe(self, trials: list[Trial]) -> list[Answer]:
+        return unguarded(trials)  # the kernel confines it, and scratch is thrown away
 
     def _finish(self, trace: Trace, early: bool = False) -> NoReturn:
         super()._finish(trace, early=False)  # no file is worth flushing
