@@ -2,6 +2,7 @@
 
 import pytest
 from helpers import script
+from msgspec.structs import replace
 
 from explorer import intake, repair
 from explorer.report import Edit
@@ -185,6 +186,39 @@ def test_a_script_without_backward_verifies_nothing(judged):
 def test_a_process_that_starts_after_the_training_costs_no_fix(judged):
     pool = "import multiprocessing\nwith multiprocessing.Pool(1) as pool: pool.map(abs, [1])\n"
     assert judged((WRITE, RIGHT), text=LOOP + pool).fixes[0].outcome == "trains"
+
+
+HALF = script("""
+class Square(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        ctx.save_for_backward(x)
+        return x * x
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return gradient * ctx.saved_tensors[0]
+
+Square.apply(torch.randn(3, requires_grad=True)).sum().backward()
+""")
+
+
+def test_a_warning_that_becomes_a_note_is_still_there(judged):
+    finding = judged(("gradient * ctx.saved_tensors[0]", "gradient"), text=HALF)
+    assert "still there" in finding.why_no_fix
+
+
+def test_a_corrected_gradient_must_be_probed_again(runner):
+    loaded = intake.from_text(HALF)
+    trace = runner.run(loaded)
+    (found,) = diagnose(trace)
+    del found.remedies[1:]
+
+    def unprobed(trial):
+        return replace(runner.run(loaded, rerun=trial), function_probes=[])
+
+    repair.Repairer(trace, [found], unprobed).offer_fixes(found)
+    assert "could not compare `Square`" in found.finding.why_no_fix
 
 
 def test_a_finding_with_no_known_edit_says_so(check):

@@ -83,10 +83,11 @@ class Trial:
         """Its line may hold several faults of its rule, and one may have hidden the next."""
         own = self._diagnosis.finding
         had = [old.message for old in self._old_findings if _place(old) == _place(own)]
-        has = [new.message for new in findings if self._lines.same(own, new)]
-        if self._diagnosis.failure is not None and len(has) >= len(had):
+        has = [new for new in findings if self._lines.same(own, new)]
+        # Only one warning can give way to another. An error or a note there is the same fault.
+        if len(has) >= len(had) and any(each.severity != "warning" for each in (own, *has)):
             return True
-        return has.count(own.message) >= had.count(own.message)
+        return sum(new.message == own.message for new in has) >= had.count(own.message)
 
     def _was_there(self, alarm: Finding) -> bool:
         old_alarms = (old for old in self._old_findings if old.severity != "note")

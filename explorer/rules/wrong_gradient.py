@@ -10,6 +10,7 @@ Fix: correct the term where the measurement shows how, or else let autograd diff
 from __future__ import annotations
 
 import ast
+from functools import partial
 
 from explorer.rules.base import Diagnosis, Remedy, edits, frame_of, listed, warning_at
 from explorer.rules.fixes import custom_backward
@@ -59,6 +60,7 @@ def _diagnose(trace: Trace, probe: FunctionProbe) -> Diagnosis | None:
             Remedy(
                 "Correct the gradient",
                 edits(cls.file, cls.source, custom_backward.corrected(cls, wrong)),
+                objection=partial(_unless_probed, name),
             ),
             Remedy(
                 "Let autograd differentiate `forward`",
@@ -80,6 +82,13 @@ def _diagnose(trace: Trace, probe: FunctionProbe) -> Diagnosis | None:
         advice="Derive this term again, and test it with `torch.autograd.gradcheck` in float64.",
         remedies=remedies,
     )
+
+
+def _unless_probed(name: str, after: Trace) -> str:
+    """Without a probe there is no finding, whatever the gradient is."""
+    if any(probe.function.name == name for probe in after.function_probes):
+        return ""
+    return f"the rerun could not compare `{name}` with finite differences."
 
 
 def _how(check: GradientCheck) -> str:
