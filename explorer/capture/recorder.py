@@ -394,7 +394,9 @@ class Recorder(TorchFunctionMode):
                     self._simulation.follow(tensors_in([*args, *kwargs.values()]), result)
             return result
         except Exception as error:
-            if (running := self._modules.current) and running.parent is None:
+            running = self._modules.current
+            # A checkpoint ends its recomputation early with an exception of its own.
+            if running and running.parent is None and not self._graph.in_backward:
                 self._failed_forwards[running.data.stack] += 1
             if not self._modules.facts(module).data.users:
                 with internals.unobserved(), self._shield.harmless(type(module).__name__):
