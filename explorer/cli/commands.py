@@ -27,6 +27,8 @@ def run(argv: Sequence[str] | None) -> int:
     except BrokenPipeError:  # as under `| head`
         code = BROKEN_PIPE
     except Exception as error:
+        if args.run in (app.run, serve.run):  # whoever runs a server needs its traceback
+            raise
         console.say(breakdowns.of_exception(error).message)
         code = 2
     for stream in filter(None, (sys.stdout, sys.stderr)):
