@@ -211,7 +211,12 @@ def names_in(node: ast.AST, context: type[ast.expr_context]) -> set[str]:
 
 def source_of(trace: Trace, file: str) -> Source | None:
     text = trace.sources.get(file)
-    return None if text is None else _parsed(text)
+    return None if text is None else parsed(text)
+
+
+def sources_of(trace: Trace) -> list[Source]:
+    """Each of the user's files that parses."""
+    return [source for source in map(parsed, trace.sources.values()) if source]
 
 
 def variable_at(trace: Trace, stack: int) -> str:
@@ -234,7 +239,7 @@ def variable_at(trace: Trace, stack: int) -> str:
 
 
 @functools.lru_cache(maxsize=16)
-def _parsed(text: str) -> Source | None:
+def parsed(text: str) -> Source | None:
     try:
         return Source(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):

@@ -13,7 +13,7 @@ from explorer.report import Edit, Fix, Outcome
 from explorer.rules import diagnose, sequels
 from explorer.rules.base import Diagnosis, Remedy
 from explorer.runner.job import Rerun
-from explorer.source import source_of
+from explorer.source import parsed, source_of
 from explorer.trace import Trace
 
 ITERATIONS_PAST_FAULT = 3
@@ -133,10 +133,7 @@ class Repairer:
         return verdict
 
     def _changes_no_code(self, edit: Edit) -> bool:
-        old, new = (
-            source_of(trace, edit.file)
-            for trace in (self._trace, Trace(sources={edit.file: edit.source}))
-        )
+        old, new = source_of(self._trace, edit.file), parsed(edit.source)
         return old is not None and new is not None and ast.dump(old.tree) == ast.dump(new.tree)
 
     def _first_shown(self, diagnosis: Diagnosis) -> int:

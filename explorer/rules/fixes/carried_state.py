@@ -58,28 +58,25 @@ class CarriedState:
             # No loss used it in its own iteration, so it can be stored without its graph.
             detach.edits[:0] = detach_results(self._trace, self._carried)
         whole = self._one_backward()
-        if resets := self._resets():
-            detach.meaning = "The state keeps its values from one iteration to the next."
-            return [*resets, detach, whole] if self._is_one_sequence else [detach, *resets, whole]
+        if self._update_stack:  # otherwise the passes belong to one sequence, and need its state
+            trace, names, cause = self._trace, self.names, self.cause
+            completed = state_reset.completed(trace, names, cause)
+            reset = completed
+            if not completed.edits:
+                reset = state_reset.called(trace, names, cause, self._stack[0])
+            if reset.edits:
+                detach.meaning = "The state keeps its values from one iteration to the next."
+                is_meant = reset is completed or self._has_time_loop
+                return [reset, detach, whole] if is_meant else [detach, reset, whole]
         # With no step in between, the loop is one sequence, and detaching would cut it short.
         return [detach, whole] if self._update_stack or not whole.edits else [whole, detach]
 
-    def _resets(self) -> list[Remedy]:
-        """Without a step in between, the passes belong to one sequence, and need its state."""
-        if not self._update_stack:
-            return []
-        trace, names, cause = self._trace, self.names, self.cause
-        found = [state_reset.completed(trace, names, cause)]
-        found.append(state_reset.called(trace, names, cause, self._stack[0]))
-        return [remedy for remedy in found if remedy.edits][:1]
-
     @property
-    def _is_one_sequence(self) -> bool:
+    def _has_time_loop(self) -> bool:
         """Whether an iteration seems to be a whole sequence, and no window of a longer one."""
         first, trace = self._first, self._trace
         twins = [n for n in trace.nodes.values() if (n.stack, n.name) == (first.stack, first.name)]
-        has_time_loop = sum(node.result and node.iteration == first.iteration for node in twins) > 1
-        return has_time_loop or bool(state_reset.completed(trace, self.names, self.cause).edits)
+        return sum(node.result and node.iteration == first.iteration for node in twins) > 1
 
     @property
     def evidence(self) -> list[str]:
@@ -163,6 +160,7 @@ class CarriedState:
         lines: dict[ast.stmt, dict[tuple[str, ...], None]] = {}
         changes: list[Change] = []
         either_cell = detaching.cell_may_vary(self._trace)
+        may_be_none = detaching.may_stay_none(self._trace)
         for holder in holders:
             frame = self._stack[holder.depth]
             statement = source.statement(frame) if frame.file == file else None
@@ -172,7 +170,7 @@ class CarriedState:
             block = source.block(statement)
             last = next((s for s in block[block.index(statement) :] if s in steps), statement)
             value, imports = detaching.detached(source, holder, either_cell)
-            if detaching.may_stay_none(self._trace):
+            if may_be_none:
                 value = f"None if {holder.name} is None else {value}"
             stores = _stores(source, source.scope(last), holder.name)
             after, new = detaching.placed(source, last, stores, holder.name, value)

@@ -6,14 +6,14 @@ import ast
 import re
 
 from explorer.rules.fixes.calls import last_name, may_be_none, torch_name
-from explorer.source import Change, Source, source_of, walk
+from explorer.source import Change, Source, sources_of, walk
 from explorer.trace import Holder, Trace
 
 
 def cell_may_vary(trace: Trace) -> bool:
     """Whether the code can choose between an LSTM, whose state is a pair, and a GRU or an RNN."""
     words: set[str] = set()
-    for source in filter(None, (source_of(trace, file) for file in trace.sources)):
+    for source in sources_of(trace):
         for call in walk(source.tree, ast.Call):
             if last_name(call) == "getattr" and call.args and last_name(call.args[0]) == "nn":
                 return True
@@ -24,7 +24,7 @@ def cell_may_vary(trace: Trace) -> bool:
 
 def may_stay_none(trace: Trace) -> bool:
     """Whether some `forward` has a branch without state, as in `return output, None`."""
-    for source in filter(None, (source_of(trace, file) for file in trace.sources)):
+    for source in sources_of(trace):
         for each in walk(source.tree, ast.Return):
             is_forward = getattr(source.scope(each), "name", "") == "forward"
             if (

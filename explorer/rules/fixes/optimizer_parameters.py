@@ -37,6 +37,8 @@ def repeated(trace: Trace, optimizer: Optimizer) -> list[Leaf]:
 
 def meant_for(trace: Trace, leaves: list[Leaf], optimizers: list[Optimizer]) -> Optimizer:
     """The optimizer that should have held these leaves."""
+    if len(optimizers) == 1:
+        return optimizers[0]
     if repeating := [each for each in optimizers if repeated(trace, each)]:
         # The run cannot tell which is the copy. Their names may, and else their order does.
         def likeness(optimizer: Optimizer) -> float:

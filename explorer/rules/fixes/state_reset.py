@@ -6,7 +6,7 @@ import ast
 
 from explorer.rules.base import Remedy, edits, listed, syntax
 from explorer.rules.fixes.calls import last_name, may_be_none, torch_name
-from explorer.source import Change, Source, names_in, source_of, walk
+from explorer.source import Change, Source, names_in, sources_of, walk
 from explorer.trace import Frame, Trace
 
 _AFRESH = "The state then starts afresh, so nothing is remembered from the iteration before."
@@ -90,8 +90,7 @@ def called(trace: Trace, names: list[str], stored: Frame | None, backward: Frame
     if cls is None or running is None or not all(owners):
         return Remedy("", [])
     carried = {name.rpartition(".")[2] for name in names}
-    sources = filter(None, (source_of(trace, file) for file in trace.sources))
-    mentioned = {name for each in sources for name in _attributes(each.tree, ast.Load)}
+    mentioned = {name for each in sources_of(trace) for name in _attributes(each.tree, ast.Load)}
     for method in walk(cls, ast.FunctionDef):
         is_called = method.name in mentioned or method is source.scope(store)
         needs_more = len(method.args.args) - len(method.args.defaults) != 1
