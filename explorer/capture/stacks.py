@@ -30,6 +30,7 @@ _ASYNCIO = os.path.join(os.path.dirname(os.__file__), "asyncio", "")
 CAPTURE = os.path.dirname(__file__) + os.sep
 TORCH = os.path.dirname(torch.__file__) + os.sep
 _GENERATED = ("<frozen", "<eval_with_key", "<torch_package")
+_Position = tuple[int | None, int | None, int | None, int | None]  # as `co_positions` gives it
 
 
 @functools.cache
@@ -90,12 +91,16 @@ class Stacks:
         self.all: list[Stack] = []
         self.sources: dict[str, str] = {}
         self.saw_compiled_code = False
+        # A frame that is running, and the number of its stack. A walk need go no further.
+        self.anchor: tuple[FrameType | None, int] = None, -1
         self._is_users: dict[str, bool] = {}
         self._names = dict(names)  # path -> the name that reports use
         self._scripts = set(names.values())
         self._folder = os.path.join(os.getcwd(), "")  # the program may leave it
         self._numbers: dict[tuple[int, ...], int] = {}
-        self._frames: dict[tuple[int, int], tuple[Frame, CodeType]] = {}
+        self._frames: dict[tuple[int, int], Frame] = {}
+        # By the id of a code object, which is kept so that its id is not reused.
+        self._positions: dict[int, tuple[CodeType, list[_Position]]] = {}
         self._waiting: tuple[int, Stack] | None = None  # a thread that is in the engine
         self._numbers_below: dict[int, dict[tuple[int, ...], int]] = {}
         self._enters_library: dict[int, bool] = {}
@@ -105,7 +110,13 @@ class Stacks:
         key: tuple[int, ...] = ()
         frame: FrameType | None = sys._getframe(1 + own_frames)
         known = self._is_users  # this runs for every call, and a dict is the fastest cache
+        anchor, outer = self.anchor
         while frame is not None:
+            if frame is anchor:
+                if not key:
+                    return outer
+                key += (outer,)
+                break
             code = frame.f_code
             try:
                 if known[code.co_filename]:
@@ -115,16 +126,28 @@ class Stacks:
                 known[code.co_filename] = is_users(code.co_filename)
         number = self._numbers.get(key)
         if number is None:
-            stack = tuple(self._frame(f.f_code, f.f_lasti) for f in user_frames())
+            number = self._numbers[key] = self._find_or_add()
+        return number
+
+    def _find_or_add(self) -> int:
+        """By all of the frames, since the same stack may be met with another anchor."""
+        places: list[tuple[CodeType, int]] = []
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            code = frame.f_code
+            if is_users(code.co_filename):
+                places.append((code, frame.f_lasti))
+            elif (code.co_filename, code.co_name) == internals.COMPILED_CALL:
+                self.saw_compiled_code = True
+            frame = frame.f_back
+        key = tuple([part for code, offset in places for part in (id(code), offset)])
+        if key not in self._numbers:
+            stack = tuple([self._frame(*place) for place in places])
             if self._waiting and self._waiting[0] != threading.get_ident():
                 stack += self._waiting[1]
+            self._numbers[key] = len(self.all)
             self.all.append(stack)
-            number = self._numbers[key] = len(self.all) - 1
-            codes = (f.f_code for f, _ in traceback.walk_stack(sys._getframe()))
-            self.saw_compiled_code |= internals.COMPILED_CALL in (
-                (c.co_filename, c.co_name) for c in codes
-            )
-        return number
+        return self._numbers[key]
 
     def with_library(self, stack: int) -> Hashable:
         """The current stack, together with the way through any library that it has entered."""
@@ -228,16 +251,15 @@ class Stacks:
     def _frame(self, code: CodeType, offset: int) -> Frame:
         known = self._frames.get((id(code), offset))
         if known is None:
-            line, end_line, column, end_column = next(
-                itertools.islice(code.co_positions(), max(offset, 0) // 2, None)
-            )
+            if id(code) not in self._positions:
+                self._positions[id(code)] = code, list(code.co_positions())
+            line, end_line, column, end_column = self._positions[id(code)][1][max(offset, 0) // 2]
             line = line or code.co_firstlineno
             columns = (-1, -1) if column is None or end_column is None else (column, end_column)
             file = self._name(code.co_filename)
-            # The code object is kept so that its id is not reused.
-            known = Frame(file, code.co_name, line, end_line or line, *columns), code
+            known = Frame(file, code.co_name, line, end_line or line, *columns)
             self._frames[id(code), offset] = known
-        return known[0]
+        return known
 
 
 def called_by_user(through: str = CAPTURE) -> bool:

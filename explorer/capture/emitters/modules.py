@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import torch
@@ -30,8 +31,11 @@ class ModuleCalls:
             wrap(target, self._call_script)
 
     def _call(self, call: Original, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-        self._modules.enter(module)
+        stacks = self._context.stacks
+        outer = stacks.anchor
+        stack = self._modules.enter(module)
         try:
+            stacks.anchor = sys._getframe(), stack
             if module.training or not self._takes_fast_path(module):
                 result = call(module, *args, **kwargs)
             else:
@@ -47,6 +51,7 @@ class ModuleCalls:
             self._failed(module, [*args, *kwargs.values()], error)
             raise
         finally:
+            stacks.anchor = outer
             self._modules.leave()
 
     def _event(

@@ -90,7 +90,8 @@ class Modules:
             return scope
         return {"self": models[-1], **scope}
 
-    def enter(self, module: nn.Module) -> None:
+    def enter(self, module: nn.Module) -> int:
+        """Returns the stack of the call."""
         facts = self.facts(module)
         stack = self._stacks.current(own_frames=4)  # this one, and those of the wrapper
         if not facts.data.path:
@@ -101,6 +102,7 @@ class Modules:
         parent = self.current.data.id if self.current else None
         call = Call(next(self._call_ids), facts.data.id, parent, stack)
         self.current = LiveCall(call, facts, self.current)
+        return stack
 
     def leave(self) -> None:
         self.current = self.current.parent if self.current else None
