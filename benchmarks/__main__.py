@@ -130,6 +130,22 @@ def presets() -> Rows:
             )
 
 
+def page() -> Rows:
+    with_page, without = [], []
+    with Runner() as runner, browser.app() as tab:
+        for edit in range(1 + ROUNDS):  # the first warms both up
+            text = workloads.two_cells_script(STEPS, f"head{edit}")
+            with_page.append(browser.seconds_to_picture(tab, text, f"head{edit}"))
+            without.append(ours.seconds_to_picture(text, runner))
+    own, bare = min(with_page[1:]), min(without[1:])
+    yield (
+        f"Run to drawn picture in Chromium, two LSTMCells, {STEPS:,} steps",
+        "1.3× without the page",
+        f"{own / bare:.2f}× ({own:.1f} s)",
+        f"without the page {bare:.1f} s",
+    )
+
+
 def frames() -> Rows:
     boxes, idle, panning, playing = browser.frame_rates(ours.diagnosed(workloads.irregular()))
     figure = f"{panning / idle:.2f}× an idle page panning, {playing / idle:.2f}× playing"
@@ -169,6 +185,7 @@ PARTS: dict[str, Callable[[], Rows]] = {
         growth,
         reports,
         presets,
+        page,
         frames,
         hosted,
     )

@@ -5,18 +5,14 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import re
-import socket
 import statistics
-import subprocess
-import sys
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 import psutil
 
+from benchmarks.server import serving
 from benchmarks.visitor import Visitor, visiting
 from explorer.hosting.engines import Bounded
 from explorer.runner import HOSTED, Runner, Watch
@@ -25,7 +21,6 @@ from explorer.ui import presets, results
 STUDENTS, RUNS, CLASSES = 30, 5, 5
 PRESET = "gru-inplace"
 CLASS_SECONDS = 600  # a run that has not come back by then is lost
-ROOT = Path(__file__).parents[1]
 WILD = {
     "time": "while True:\n    pass\n",
     "memory": "import torch\nkept = []\nwhile True:\n    kept.append(torch.ones(10**7))\n",
@@ -44,7 +39,7 @@ class Figures:
 
 def measure() -> Figures:
     figures = Figures(bare=_bare_seconds())
-    with _server() as (port, process):
+    with serving("explorer", "serve", "--address=127.0.0.1", "--port") as (port, process):
         asyncio.run(_alone(port, figures))
         for number in range(CLASSES):
             asyncio.run(_one_class(port, number, figures))
@@ -119,19 +114,3 @@ def _megabytes(process: psutil.Process) -> float:
         return process.memory_full_info().pss / 2**20
     except psutil.Error:
         return 0
-
-
-@contextlib.contextmanager
-def _server() -> Iterator[tuple[int, psutil.Process]]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "explorer", "serve", "--address=127.0.0.1", f"--port={port}"]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.DEVNULL) as process:
-        try:
-            for _ in range(600):
-                with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-                    break
-                time.sleep(0.1)
-            yield port, psutil.Process(process.pid)
-        finally:
-            process.terminate()

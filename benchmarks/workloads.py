@@ -97,6 +97,31 @@ def training(iterations: int) -> Work:
     return Work(TwoCells(), torch.randn(10, BATCH, 1), iterations)
 
 
+def two_cells_script(steps: int, head: str) -> str:
+    """`two_cells` as a user would paste it. The picture has a box with the name `head`."""
+    return f"""import torch
+from torch import nn
+
+class TwoCells(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.low, self.high = nn.LSTMCell(1, {WIDTH}), nn.LSTMCell({WIDTH}, {WIDTH})
+        self.{head} = nn.Linear({WIDTH}, 1)
+
+    def forward(self, sequence):
+        low = high = None
+        guesses = []
+        for x in sequence.unbind():
+            low = self.low(x, low)
+            high = self.high(low[0], high)
+            guesses.append(self.{head}(high[0]))
+        return torch.stack(guesses)
+
+model = TwoCells()
+model(torch.randn({steps}, {BATCH}, 1)).square().mean().backward()
+"""
+
+
 def unregistered_parameters(count: int) -> str:
     return f"""import torch
 from torch import nn
