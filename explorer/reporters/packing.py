@@ -18,9 +18,9 @@ _RISING = ("ran", "flow_beat")  # as differences, these columns compress to almo
 
 def data_element(data: dict[str, Any]) -> str:
     """`data["views"]` are the graph's views."""
-    parts: dict[bytes, int] = {}
-    views = [view | {"scene": _pooled(view["scene"], parts)} for view in data["views"]]
-    packed = msgspec.json.encode(data | {"views": views, "parts": list(map(msgspec.Raw, parts))})
+    packer = _Packer()
+    views = [view | {"scene": packer.scene(view["scene"])} for view in data["views"]]
+    packed = msgspec.json.encode(data | {"views": views} | packer.shared())
     if len(packed) <= MAX_PLAIN_BYTES:
         plain = msgspec.json.encode(data)
         if len(plain) <= MAX_PLAIN_BYTES:
@@ -37,15 +37,49 @@ def plotly_element() -> str:
 
 
 def _compressed(name: str, content: bytes) -> str:
-    text = base64.b64encode(gzip.compress(content, compresslevel=6, mtime=0)).decode()
+    """In Base85, which is 6% shorter than Base64. Without `<`, it cannot end its element."""
+    packed = gzip.compress(content, compresslevel=8, mtime=0)
+    text = base64.b85encode(packed).decode().replace("<", ".")
     return f'<script type="application/gzip" id="{name}">{text}</script>'
 
 
-def _pooled(scene: dict[str, Any], parts: dict[bytes, int]) -> dict[str, int]:
-    """Each field as its number in `parts`. Levels share many, too far apart for gzip to notice."""
-    scene = scene | {"animation": _animation(scene["animation"])}
-    encoded = {name: msgspec.json.encode(value) for name, value in scene.items()}
-    return {name: parts.setdefault(part, len(parts)) for name, part in encoded.items()}
+class _Packer:
+    """Levels and iterations have much in common, but too far apart for gzip to notice."""
+
+    def __init__(self) -> None:
+        self._parts: dict[bytes, int] = {}
+        self._tensors: dict[bytes, int] = {}  # the cards' figures
+
+    def scene(self, scene: dict[str, Any]) -> dict[str, Any]:
+        boxes = [box | {"card": self._card(box["card"])} for box in scene["boxes"]]
+        scene = scene | {"boxes": boxes, "animation": _animation(scene["animation"])}
+        return {name: self._packed(value) for name, value in scene.items()}
+
+    def shared(self) -> dict[str, Any]:
+        """What the packed scenes refer to."""
+        tensors = self._packed([msgspec.json.decode(each) for each in self._tensors])
+        return {"tensors": tensors, "parts": list(map(msgspec.Raw, self._parts))}
+
+    def _card(self, card: dict[str, Any]) -> dict[str, Any]:
+        if "figures" not in card:
+            return card
+        figures = card["figures"].items()
+        return card | {"figures": [(key, _number(each, self._tensors)) for key, each in figures]}
+
+    def _packed(self, value: Any) -> int | dict[str, Any]:
+        """A part's number. A list of records is cut into columns, each with the rows that it has."""
+        if not (isinstance(value, list) and value and all(isinstance(row, dict) for row in value)):
+            return _number(value, self._parts)
+        columns = {}
+        for name in dict.fromkeys(name for row in value for name in row):
+            present = "".join("1" if name in row else "0" for row in value)
+            cells = [row[name] for row in value if name in row]
+            columns[name] = self._packed(present), self._packed(cells)
+        return {"length": len(value), "columns": columns}
+
+
+def _number(value: object, known: dict[bytes, int]) -> int:
+    return known.setdefault(msgspec.json.encode(value), len(known))
 
 
 def _animation(animation: dict[str, Any]) -> dict[str, Any]:

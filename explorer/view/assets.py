@@ -8,6 +8,7 @@ from pathlib import Path
 _HERE = Path(__file__).parent
 _IMPORT = re.compile(r'^import \{[\w\s,]*\} from "([^"]+)";\n', re.MULTILINE)
 _EXPORT = re.compile(r"^export (?!default )", re.MULTILINE)
+_DOC_COMMENT = re.compile(r"^ */\*\*(?:(?!\*/).)*\*/\n", re.MULTILINE | re.DOTALL)
 
 
 def read(*names: str) -> str:
@@ -27,7 +28,7 @@ def linked(*modules: str | Path) -> str:
             text = path.read_text(encoding="utf-8")
             for imported in _IMPORT.findall(text):
                 add((path.parent / imported).resolve())
-            texts[path] = _EXPORT.sub("", _IMPORT.sub("", text))
+            texts[path] = _DOC_COMMENT.sub("", _EXPORT.sub("", _IMPORT.sub("", text)))
 
     for module in modules:
         add((_HERE / module).resolve())

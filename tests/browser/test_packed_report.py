@@ -70,7 +70,7 @@ def test_it_works_in_a_sandboxed_frame(page, viewer):
 
 def test_a_damaged_report_says_so(chromium, viewer, monkeypatch):
     monkeypatch.setattr(packing, "MAX_PLAIN_BYTES", 0)
-    report = html_page.report_page(viewer, brief=True).replace('id="data">H4sI', 'id="data">')
+    report = html_page.report_page(viewer, brief=True).replace('id="data">', 'id="data">0')
     with chromium.new_context(offline=True) as context:
         page = context.new_page()
         page.set_content(report)
