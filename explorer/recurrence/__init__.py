@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from explorer.recurrence import calls, loops
+from explorer.recurrence import calls, loops, series
 from explorer.recurrence.pass_graph import PassGraph
 from explorer.recurrence.rows import Recurrences
 from explorer.trace import Trace
@@ -16,6 +16,13 @@ def find(trace: Trace, backward: Backward) -> Recurrences:
     found.add(loops.find(graph, replayed))
     found.rows.sort(key=lambda row: row.first.id)
     return found
+
+
+def exists(trace: Trace, backward: Backward) -> bool:
+    """Whether `find` would give a row or an omission. It stops at the first state."""
+    graph = PassGraph(trace, backward)
+    found, replayed = calls.find(graph)
+    return bool(found.rows or found.omissions) or any(series.states(graph, replayed))
 
 
 def first_training_pass(trace: Trace) -> Backward | None:

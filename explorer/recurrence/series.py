@@ -39,7 +39,11 @@ class Series:
 
 
 def find(graph: PassGraph, skipped: Container[Place]) -> list[Series]:
-    found: list[Series] = []
+    return _without_branches(list(states(graph, skipped)), graph.backward.iteration)
+
+
+def states(graph: PassGraph, skipped: Container[Place]) -> Iterator[Series]:
+    """With those that only a branch of a loop makes."""
     codes = itertools.count()
     for nodes, outputs in itertools.islice(_handed_on(graph, skipped), MAX_CANDIDATES):
         layers = [nodes]
@@ -48,8 +52,7 @@ def find(graph: PassGraph, skipped: Container[Place]) -> list[Series]:
             layers = [each for each in split if each[1:] and weights.are_shared(graph, each)]
         for layer in layers:
             sequences = _sequences(graph, Series(next(codes), layer, [], outputs))
-            found += [each for each in sequences if _is_state(graph, each)]
-    return _without_branches(found, graph.backward.iteration)
+            yield from (each for each in sequences if _is_state(graph, each))
 
 
 def _handed_on(

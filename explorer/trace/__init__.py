@@ -12,6 +12,7 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from explorer.garbage import collector_paused
 from explorer.trace.endings import Error, Gap, Status
 from explorer.trace.graph import (
     Backward,
@@ -119,7 +120,8 @@ class Trace(Struct):
 
     @classmethod
     def from_json(cls, data: bytes) -> Trace:
-        return msgspec.json.decode(data, type=cls)
+        with collector_paused():
+            return msgspec.json.decode(data, type=cls)
 
     def to_json(self) -> bytes:
         return msgspec.json.encode(self)

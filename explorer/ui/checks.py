@@ -46,6 +46,7 @@ class Check:
         self.watch = Watch()
         self.started = time.monotonic()
         self.result: Result | None = None
+        self._news = threading.Condition()
         self._host, self._visitor = mode.host(), visitor
         self._engine = self._host.engine if self._host else mode.engine(request.path is not None)
         self.request = replace(request, path=None) if self._host else request
@@ -77,6 +78,16 @@ class Check:
         """In the queue; 0 once it has started."""
         return self._host.queue.place(self._ticket) if self._host else 0
 
+    def has_news(self, shown: Result | None, seconds: float = 0) -> bool:
+        """Whether it has another result than `shown`, or gets one within `seconds`."""
+        with self._news:
+            return self._news.wait_for(lambda: self.result not in (None, shown), seconds)
+
+    def _publish(self, result: Result) -> None:
+        with self._news:
+            self.result = result
+            self._news.notify_all()
+
     def _recall(self) -> bool:
         if self._key is not None and (known := _examples.get(self._key)):
             self._finish(known)
@@ -105,7 +116,7 @@ class Check:
         return self._finish(result)
 
     def _hear(self, early: Result) -> None:
-        self.result = self._next(early)
+        self._publish(self._next(early))
 
     def _next(self, result: Result) -> Result:
         """Numbered so that the page keeps its view, and redraws only a picture that has changed."""
@@ -120,13 +131,13 @@ class Check:
         if self._host is not None and self._host.problem:
             for fix in (fix for finding in result.report.findings for fix in finding.fixes):
                 self._visitor.trust(fix.edits[0].source)
-        self.result = result
+        self._publish(result)
 
     def _on_drop(self, why: Dropped) -> None:
         self._fail(_LEFT if why == "left" else STOPPED_BY_USER)
 
     def _fail(self, error: Error) -> None:
-        self.result = numbered(results.of_error(self.request, error))
+        self._publish(numbered(results.of_error(self.request, error)))
 
 
 def _is_typical(result: Result) -> bool:

@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from explorer import pipeline
 from explorer.course import picks
+from explorer.garbage import collector_paused
 from explorer.hosting.engines import Means
 from explorer.hosting.settings import keeps_values
 from explorer.hosting.workers import OverrunError
@@ -113,6 +114,7 @@ class Result:
         return experiments.are_running(self.report.trace)
 
 
+@collector_paused()
 def of_report(
     request: Request, report: Report, is_final: bool = True, earlier: Result | None = None
 ) -> Result:

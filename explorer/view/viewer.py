@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from explorer.garbage import collector_paused
 from explorer.report import Report
 from explorer.trace.graph import Iteration
 from explorer.trace.sections.influence import Influence
@@ -80,6 +81,7 @@ class Viewer:
             layout = lay_out_to_fit(scene.diagram_of(drawn), self._opening(view).scene.direction)
         return scene.complete(scene.place(drawn, layout), self.report, overlay)
 
+    @collector_paused()
     def data(self, view: View = OPENING) -> dict[str, Any]:
         """What the graph component's `update` takes."""
         drawn = self.scene(view)

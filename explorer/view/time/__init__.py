@@ -19,11 +19,8 @@ def has_time_steps(viewer: Viewer) -> bool:
     trace = viewer.report.trace
     first = recurrence.first_training_pass(trace)
     likely = [each for each in (first, *_by_interest(viewer)[:1]) if each is not None]
-    for backward in {each.index: each for each in likely}.values():
-        found = recurrence.find(trace, backward)
-        if found.rows or found.omissions:
-            return True
-    return False
+    distinct = {each.index: each for each in likely}.values()
+    return any(recurrence.exists(trace, backward) for backward in distinct)
 
 
 def data(viewer: Viewer) -> dict[str, Any]:
