@@ -49,6 +49,10 @@ export class Drawing {
   offered = 0;
   /** @type {(number | undefined)[]} What each edge is painted for. */
   #norms = [];
+  /** @type {Map<object, unknown[]>} What each box and edge was last painted from. */
+  #painted = new Map();
+  /** @type {number | undefined} The box with the ring. */
+  #current;
 
   /**
    * @param {SVGGElement} world
@@ -132,13 +136,27 @@ export class Drawing {
     const moments = this.boxes.map((_, index) => timeline.moment(index, position));
     moments.forEach((moment, index) => this.#paintBox(index, position, moment));
     this.scene.edges.forEach((edge, index) => this.#paintEdge(index, position, moments[edge.consumer]));
-    this.mark("current", (_, index) => index === current);
+    if (this.#current !== undefined) this.boxes[this.#current].group.classList.remove("current");
+    if (current !== undefined) this.boxes[current].group.classList.add("current");
+    this.#current = current;
     for (const index of timeline.steps.keys()) {
       const { unit, first } = timeline.loop(index);
       const number = counted(first + timeline.step(index, position) + 1);
       writeIfChanged(this.clocks[index], unit === "step" ? ` · t = ${number}` : ` · ${unit} ${number}`);
     }
     this.pulses.replaceChildren();
+  }
+
+  /**
+   * Whether a box or an edge needs painting. Asking the DOM would take a fifth of a frame.
+   * @param {object} drawn
+   * @param {unknown[]} facts all that its look depends on
+   */
+  #hasChanged(drawn, facts) {
+    const before = this.#painted.get(drawn);
+    if (before && facts.every((fact, at) => fact === before[at])) return false;
+    this.#painted.set(drawn, facts);
+    return true;
   }
 
   /**
@@ -151,6 +169,7 @@ export class Drawing {
     const drawn = this.boxes[index];
     const isBuilt = timeline.boxBuilt[index] <= position;
     const run = timeline.lastRun(index, position);
+    if (!this.#hasChanged(drawn, [isBuilt, run, moment])) return;
     drawn.group.classList.toggle("unbuilt", !isBuilt);
     drawn.group.classList.toggle("reached", run !== undefined);
 
@@ -171,7 +190,9 @@ export class Drawing {
   #paintEdge(index, position, moment) {
     const { group, block, gradient } = this.edges[index];
     const flow = this.timeline.flow(index, position);
-    for (const part of [group, block]) part?.classList.toggle("unbuilt", this.timeline.edgeBuilt[index] > position);
+    const isBuilt = this.timeline.edgeBuilt[index] <= position;
+    if (!this.#hasChanged(group, [isBuilt, flow, moment])) return;
+    for (const part of [group, block]) part?.classList.toggle("unbuilt", !isBuilt);
     // What a recurrent edge brings to this time step was sent in a later one.
     const isCurrent = flow && (flow.beat.moment === moment || this.scene.edges[index].recurrent);
     const figure = isCurrent ? this.figures.crossed(flow) : undefined;
