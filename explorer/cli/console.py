@@ -129,6 +129,14 @@ class Progress:
         return kept + " " * padding
 
 
+@contextlib.contextmanager
+def working(file: str, stage: str) -> Iterator[None]:
+    """A line of progress for work of our own, which runs no script."""
+    with Progress(file, threading.Event()) as watch:
+        watch.stage = stage
+        yield
+
+
 def _visible(line: str) -> str:
     """What a terminal would be left showing of a line that was redrawn."""
     return terminal.printable(_DECORATION.sub("", line).rstrip("\r").rpartition("\r")[2])

@@ -46,7 +46,8 @@ def run(args: argparse.Namespace) -> int:
     try:
         with options.engine(args) as engine, console.interruptible() as stop:
             a, b = (Viewer(_report(file, args, engine, stop)) for file in args.files)
-        comparison = compare_runs(a, b, tuple(args.files))
+        with console.working(args.files[1], "Comparing"):
+            comparison = compare_runs(a, b, tuple(args.files))
     except ValueError as error:
         console.say(str(error))
         return 2

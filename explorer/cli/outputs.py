@@ -57,7 +57,8 @@ def write_all(report: Report, args: argparse.Namespace, engine: Direct) -> bool:
 
 def write(path: Path, content: Callable[[], bytes]) -> bool:
     try:
-        atomic.write(path, content())
+        with console.working(str(path), "Writing"):
+            atomic.write(path, content())
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", None) or str(error).rstrip(".")
         console.say(f"{path} was not written: {why}.")

@@ -105,7 +105,7 @@ class Runner:
         early = EarlyTrace(policy)
         ending = follow(child, policy, early)
         if not job.is_trial:
-            watch.seconds = time.monotonic() - started
+            watch.seconds, watch.stage = time.monotonic() - started, "Diagnosing"
         early.wait_until_told()
         return policy.with_ranks(collect(policy, ending, early))
 

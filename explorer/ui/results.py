@@ -172,6 +172,7 @@ def of_check(request: Request, draw_early: bool, means: Means) -> Result:
 
     def draw(report: Report) -> None:
         if draw_early and report.alarms:
+            means.watch.stage = "Drawing"
             preview(report)
 
     report = pipeline.check_text(

@@ -103,9 +103,10 @@ def _stand_ins(result: Result, apply: findings.Apply) -> None:
 
 @contextmanager
 def _explaining() -> Iterator[None]:
-    """A graph may be missing, too large for a picture, or too slow to work on."""
+    """A graph may be missing, too large for a picture, or slow to work on."""
     try:
-        yield
+        with st.spinner("Drawing…", show_time=True):  # it appears after half a second
+            yield
     except ValueError as error:
         st.html(verdict.notice(str(error)))
 

@@ -53,6 +53,12 @@ def test_unpacking_gives_the_data_back(page, viewer, monkeypatch):
     assert norms == [None, 0, -1, -2, 1.23e-40, 98800]
 
 
+def test_every_length_of_the_last_group_is_unpacked(page):
+    for length in range(8):
+        data = {"views": [], "time": "abcdefgh"[:length]}
+        assert unpacked(page, data) == data
+
+
 def test_it_works_in_a_sandboxed_frame(page, viewer):
     report = html_page.report_page(viewer)
     assert len(report) < 2.5e6

@@ -6,6 +6,7 @@ from helpers import script
 from explorer.cli import app, diff
 from explorer.hosting import settings
 from explorer.reporters import saved
+from explorer.view import viewer
 
 TANH = script("w = torch.ones(2, requires_grad=True)\nw.tanh().sum().backward()\n")
 RELU = TANH.replace("tanh", "relu")
@@ -23,6 +24,15 @@ def test_check_writes_each_format_and_keeps_its_json_clean(cli, folder):
     for name in ("report", "out.svg", "out.dot"):
         assert "TanhBackward0" in (folder / name).read_text(encoding="utf-8")
     assert saved.loads((folder / "out.trace").read_bytes()).trace.sources["a.py"] == TANH
+
+
+def test_a_faulty_runs_picture_is_built_once_for_all_its_files(cli, project, monkeypatch):
+    project({"a.py": TANH.replace("tanh()", "tanh().add_(1)")})
+    built, opening_view = [], viewer.opening_view
+    monkeypatch.setattr(viewer, "opening_view", lambda *a: built.append(1) or opening_view(*a))
+    done = cli("check", "a.py", "--json", "--html", "out.html", "--save", "out.svg")
+    assert done.json["findings"][0]["fixes"]
+    assert len(built) == 1
 
 
 def test_no_values_keeps_a_tensors_numbers_out_of_every_file(cli, folder):

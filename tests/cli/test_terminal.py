@@ -60,10 +60,12 @@ def screen(written):
 
 def test_progress_gives_way_to_the_output_and_a_coloured_report(project):
     project(files(train(before="print('loading 1%\\rloading done')")))
-    with contextlib.closing(Terminal("train.py")) as terminal:
+    with contextlib.closing(Terminal("train.py", "--html", "out.html")) as terminal:
         written = terminal.read()
     lines = screen(written)
     assert "train.py: Starting Python" in written
+    assert "out.html: Writing (" in written
+    assert lines[-2:] == ["Wrote out.html.", ""]
     assert lines[:2] == ["loading done", ""]
     assert lines[2].startswith(f"models/net.py:{line_of(NET)}: error: `gate += 1`")
     assert f">    {line_of(NET)} |     gate += 1  # cause" in lines

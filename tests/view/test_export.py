@@ -175,3 +175,7 @@ def test_damage_anywhere_is_noticed(gru):
         saved.loads(b"import torch")
     with pytest.raises(saved.UnreadableTraceError, match="limit of 1 MB"):
         saved.loads(gzip.compress(b" " * 2**21), max_mb=1)
+
+
+def test_the_largest_presets_report_is_within_its_size(check):
+    assert len(export.content(Viewer(check(preset("bilstm-dropout"))), ".html")) < 2.5e6
