@@ -67,7 +67,7 @@ class _Packer:
         return card | {"figures": [(key, _number(each, self._tensors)) for key, each in figures]}
 
     def _packed(self, value: Any) -> int | dict[str, Any]:
-        """A part's number. A list of records is cut into columns, each with the rows that it has."""
+        """A part's number. A list of records is cut into columns, which name their rows."""
         if not (isinstance(value, list) and value and all(isinstance(row, dict) for row in value)):
             return _number(value, self._parts)
         columns = {}

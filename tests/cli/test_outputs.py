@@ -29,7 +29,7 @@ def test_check_writes_each_format_and_keeps_its_json_clean(cli, folder):
 def test_a_faulty_runs_picture_is_built_once_for_all_its_files(cli, project, monkeypatch):
     project({"a.py": TANH.replace("tanh()", "tanh().add_(1)")})
     built, opening_view = [], viewer.opening_view
-    monkeypatch.setattr(viewer, "opening_view", lambda *a: built.append(1) or opening_view(*a))
+    monkeypatch.setattr(viewer, "opening_view", lambda *a: built.append(a) or opening_view(*a))
     done = cli("check", "a.py", "--json", "--html", "out.html", "--save", "out.svg")
     assert done.json["findings"][0]["fixes"]
     assert len(built) == 1
