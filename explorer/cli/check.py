@@ -23,8 +23,9 @@ from explorer.runner import own_failures, selftest
 from explorer.runner.job import DeviceChoice
 from explorer.trace import Trace
 from explorer.trace.endings import Error, Status, StopReason
+from explorer.view.viewer import Viewer
 
-Show = Callable[[Report], str | dict[str, Any]]
+Show = Callable[[Viewer], str | dict[str, Any]]
 
 
 def add_parser(commands: options.Commands) -> None:
@@ -98,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
 
 @dataclass
 class _Checked:
-    report: Report
+    viewer: Viewer  # `--json` and the files share its opening view
     shown: str | dict[str, Any]  # for the terminal, or for `--json`
     plan: fixing.Plan | None = None
 
@@ -116,13 +117,15 @@ def _work(
         file, means.runner, device, means.watch, selection=selection, stand_ins=stand_ins
     )
     plan = fixer.plan(report, means.runner, device, means.watch) if fixer else None
-    return _Checked(report, show(report), plan)
+    viewer = Viewer(report)
+    return _Checked(viewer, show(viewer), plan)
 
 
-def _show(form: str, colour: bool, hosted: bool, report: Report) -> str | dict[str, Any]:
+def _show(form: str, colour: bool, hosted: bool, viewer: Viewer) -> str | dict[str, Any]:
+    report = viewer.report
     _advise(report, hosted)
     if form == "json":
-        return json_line.to_dict(report)
+        return json_line.to_dict(report, viewer)
     if form == "github":
         return github.render(report)
     return terminal.render(report, colour)
@@ -135,8 +138,8 @@ def _check(
     show = partial(_show, args.format, console.wants_colour(sys.stdout), args.hosted)
 
     def undone(status: Status, kind: str, message: str) -> _Checked:
-        report = Report(file, Trace(status=status, error=Error(kind, message)))
-        return _Checked(report, show(report), fixing.Plan(left="The file was not checked."))
+        viewer = Viewer(Report(file, Trace(status=status, error=Error(kind, message))))
+        return _Checked(viewer, show(viewer), fixing.Plan(left="The file was not checked."))
 
     with console.Progress(file, stop) as watch:
         if problem is not None:
@@ -162,7 +165,7 @@ def _check(
     if isinstance(done.shown, str) and done.shown:
         print(done.shown, flush=True)
 
-    code = exit_code(done.report)
+    code = exit_code(done.viewer.report)
     extra: dict[str, list[str]] = {"written": []} if fixer else {}
     try:
         if fixer is not None and done.plan is not None:
@@ -170,7 +173,7 @@ def _check(
             extra, code = {"written": result.written}, 2 if result.failed else code
             stream = sys.stdout if args.format == "text" else sys.stderr
             print(result.render(console.wants_colour(stream)), file=stream, flush=True)
-        if not outputs.write_all(done.report, args, engine):
+        if not outputs.write_all(done.viewer, args, engine):
             code = 2
     except BrokenPipeError:
         raise

@@ -10,9 +10,9 @@ from pathlib import Path
 from explorer.cli import console
 from explorer.hosting.engines import Direct
 from explorer.intake.filenames import as_text, on_disk
-from explorer.report import Report
 from explorer.reporters import atomic
 from explorer.runner import own_failures
+from explorer.view.viewer import Viewer
 
 
 def check_names(args: argparse.Namespace) -> None:
@@ -34,17 +34,17 @@ def check_names(args: argparse.Namespace) -> None:
             args.error(str(error))
 
 
-def write_all(report: Report, args: argparse.Namespace, engine: Direct) -> bool:
+def write_all(viewer: Viewer, args: argparse.Namespace, engine: Direct) -> bool:
     """With several scripts, each one's number and name go into the output's name."""
+    report = viewer.report
     if not (args.html or args.save):
         return True
     if report.trace.status == "refused" or own_failures.is_own_failure(report.trace):
         return True  # an earlier report is worth more than one of nothing
     from explorer.reporters import export
-    from explorer.view.viewer import Viewer
 
     wanted = [(name, export.suffix_of(name)) for name in args.save]
-    viewer, results = Viewer(report), []
+    results = []
     for name, suffix in [(args.html, ".html")] * bool(args.html) + wanted:
         path = Path(name)
         if len(args.files) > 1:

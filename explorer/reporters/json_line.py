@@ -10,12 +10,12 @@ from explorer.report import Report
 from explorer.reporters import training_json
 from explorer.summary import coverage
 from explorer.trace.sections.ranks import Rank
-from explorer.view.viewer import opening_boxes
+from explorer.view.viewer import Viewer, opening_boxes
 
 SCHEMA = 1
 
 
-def to_dict(report: Report) -> dict[str, Any]:
+def to_dict(report: Report, viewer: Viewer | None = None) -> dict[str, Any]:
     """The object that `check --json` prints; docs/cli.md describes it."""
     trace = report.trace
     error, findings = msgspec.to_builtins(trace.error), msgspec.to_builtins(report.findings)
@@ -38,7 +38,7 @@ def to_dict(report: Report) -> dict[str, Any]:
         "status": trace.status,
         "device": trace.device,
         "error": error,
-        "graph": {"nodes": len(trace.last_graph()), "boxes": opening_boxes(report)},
+        "graph": {"nodes": len(trace.last_graph()), "boxes": opening_boxes(report, viewer)},
         "findings": findings,
         "all_clear": coverage.is_all_clear(report),
         "training": training_json.to_dict(report),

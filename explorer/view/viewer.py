@@ -40,6 +40,10 @@ class Viewer:
         self._structures: dict[int, Structure] = {}
         self._openings: dict[int, Opening] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        """To and from a worker it goes without its structures, which are as large as the trace."""
+        return vars(self) | {"_structures": {}, "_openings": {}}
+
     @cached_property
     def concealed(self) -> Viewer:
         """For an exercise. It opens on the same iteration, but at the loss."""
@@ -131,6 +135,7 @@ def _as_drawn(report: Report) -> tuple[object, ...]:
     return report.file, findings, report.marks, trace
 
 
-def opening_boxes(report: Report) -> int:
-    viewer = Viewer(report)
+def opening_boxes(report: Report, viewer: Viewer | None = None) -> int:
+    """Give the report's `viewer` if it will draw too, so that the view is found once."""
+    viewer = viewer or Viewer(report)
     return len(viewer.overlay().boxes) if viewer.opening else 0
