@@ -15,6 +15,7 @@ from torch.optim import Optimizer
 
 from explorer.capture.call_sites import CallSite
 from explorer.capture.graph.nodes import Gradients, LiveNode
+from explorer.capture.graph.repeats import TorchCall
 from explorer.capture.internals import GradFn
 from explorer.capture.tensors import StorageFacts
 from explorer.trace.graph import Backward, Leaf
@@ -59,12 +60,14 @@ class FailedOp(Event):
 class DataFlow(Event):
     """An op, a custom Function or `from_numpy` has computed tensors from others."""
 
+    stack: int  # that of its site, which is always known
     operands: list[Tensor]
     operand_storages: list[StorageFacts]
     sources: list[Tensor]  # the operands whose values were used, unlike that of `zeros_like`
     source_storages: list[StorageFacts]
     results: list[tuple[Tensor, StorageFacts, bool]]  # True if it is in no source's storage
     nodes: list[LiveNode]
+    call: TorchCall | None = None  # if it is an op that has a node, and wrote to no tensor
 
 
 class InPlaceWrite(Event):

@@ -6,7 +6,6 @@ import functools
 import importlib
 import inspect
 import linecache
-import operator
 import os
 import sys
 import traceback
@@ -105,7 +104,6 @@ RECOMPUTATION_CODES = [
     *_inner_codes(getattr(checkpoint, _GENERATOR), "recompute_fn"),
 ]
 
-_version = operator.attrgetter("_version")
 _RAW = "_raw_saved_"
 _saved_names: dict[type, list[tuple[str, str]]] = {}
 
@@ -174,10 +172,13 @@ def version(tensor: Tensor) -> int:
 
 
 def versions(tensors: list[Tensor]) -> list[int]:
-    try:
-        return list(map(_version, tensors))
-    except RuntimeError:
-        return [version(tensor) for tensor in tensors]
+    found = []
+    for tensor in tensors:
+        try:
+            found.append(tensor._version)
+        except RuntimeError:
+            found.append(-1)
+    return found
 
 
 def age(node: GradFn) -> int:

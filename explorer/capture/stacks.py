@@ -12,7 +12,7 @@ import threading
 import traceback
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
-from types import CodeType, FrameType, TracebackType
+from types import CodeType, FrameType, FunctionType, TracebackType
 
 import torch
 
@@ -42,6 +42,13 @@ def is_users(filename: str) -> bool:
         return False
     path = os.path.realpath(filename)
     return not (path.startswith(_NOT_USERS) or is_installed(path))
+
+
+def is_torchs(function: object) -> bool:
+    """A custom operator is an object, and would run the user's code."""
+    if isinstance(function, FunctionType):
+        return function.__code__.co_filename.startswith(TORCH)
+    return type(function).__module__ == "builtins"
 
 
 def user_frames() -> Iterator[FrameType]:

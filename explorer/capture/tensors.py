@@ -6,6 +6,7 @@ An attribute on a tensor would be pickled with it, and a weak reference to a ten
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,7 +16,8 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from explorer.capture import internals
-from explorer.trace.graph import Birth, Leaf, NonFinite, Saved
+from explorer.capture.internals import GradFn
+from explorer.trace.graph import Birth, Leaf, NonFinite, Saved, TensorInfo
 from explorer.trace.sections.failures import Write
 
 MAX_WRITES = 64  # kept for each storage; repeats from one place count once
@@ -45,6 +47,17 @@ def tracked_among_numbers(data: Any) -> list[Tensor]:
     return found
 
 
+def grad_fns(tensors: Iterable[Tensor | None]) -> list[GradFn]:
+    found = []
+    for tensor in tensors:
+        try:
+            if tensor is not None and (grad_fn := tensor.grad_fn) is not None:
+                found.append(grad_fn)
+        except RuntimeError:  # a view made under no_grad whose base has since been written
+            continue
+    return found
+
+
 def storage_of(tensor: Tensor) -> Any:
     try:
         return tensor.untyped_storage()
@@ -69,10 +82,14 @@ class StorageFacts(Struct, eq=False, gc=False):
     # In an RNN's flat buffer each weight has facts of its own: its offsets, and those.
     parts: tuple[tuple[range, StorageFacts], ...] = ()
     step: Any = None  # the `LiveStep` that made it, or last wrote to it
-    views: dict[int, Any] = {}  # those that made its views, by their ids
+    views: dict[int, Any] | None = None  # those that made its views, by their ids
+    bound: float = math.inf  # on the size of its elements, if that is known
+
+    def step_of(self, tensor: Tensor) -> Any:
+        return self.step if self.views is None else self.views.get(id(tensor), self.step)
 
     def add(self, write: Write) -> None:
-        self.extremes = ()
+        self.extremes, self.bound = (), math.inf
         last = self.writes[-1] if self.writes else None
         same_place = last and last.stack == write.stack and last.module is write.module
         if last and same_place and last.versions[1] == write.versions[0]:
@@ -102,7 +119,7 @@ class Storages:
             return self._of_storage(None)
         facts: StorageFacts | None = getattr(storage, "_explorer_facts", None)
         if facts is None or facts.owner is not self._owner:
-            return self._of_storage(storage)
+            return self._new_facts(storage)
         return _part(facts, tensor) if facts.parts else facts
 
     def rehouse(self, homes: Iterable[tuple[Tensor, StorageFacts]]) -> None:
@@ -112,17 +129,13 @@ class Storages:
                 buffer, start = self._of_storage(storage_of(tensor)), tensor.storage_offset()
                 buffer.parts += ((range(start, start + tensor.numel()), before),)
 
-    def saved(self, name: str, tensor: Tensor) -> Saved:
-        storage = storage_of(tensor)
-        facts = self._of_storage(storage)
-        return Saved(
-            name,
-            internals.info(tensor),
-            (_part(facts, tensor) if facts.parts else facts).id,
-            internals.version(tensor),
-            0 if storage is None else storage.nbytes(),
-            issubclass(type(internals.base(tensor)), Parameter),
-        )
+    def saved(self, name: str, tensor: Tensor, info: TensorInfo | None = None) -> Saved:
+        """With `info`, what was saved is that view of the tensor."""
+        number, base = self.facts(tensor).id, internals.base(tensor)
+        size = 0 if number < 0 else tensor.untyped_storage().nbytes()
+        of_parameter = type(base) is not Tensor and issubclass(type(base), Parameter)
+        info = internals.info(tensor) if info is None else info
+        return Saved(name, info, number, internals.version(tensor), size, of_parameter)
 
     def reserve(self, count: int) -> int:
         """The first of `count` new numbers, for storages that the program cannot reach."""
@@ -140,8 +153,12 @@ class Storages:
             return StorageFacts(-1, self._owner)
         facts: StorageFacts | None = getattr(storage, "_explorer_facts", None)
         if facts is None or facts.owner is not self._owner:
-            facts = storage._explorer_facts = StorageFacts(self._storage_count, self._owner)
-            self._storage_count += 1
+            return self._new_facts(storage)
+        return facts
+
+    def _new_facts(self, storage: Any) -> StorageFacts:
+        facts = storage._explorer_facts = StorageFacts(self._storage_count, self._owner)
+        self._storage_count += 1
         return facts
 
     def leaf(self, tensor: Tensor) -> Leaf:

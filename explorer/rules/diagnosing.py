@@ -16,6 +16,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
+from explorer.collector import collector_paused
 from explorer.report import node_name
 from explorer.rules.base import Diagnosis
 from explorer.rules.registry import RULES, rule_named
@@ -40,6 +41,7 @@ class Diagnoses(list[Diagnosis]):
         self.crashes = crashes
 
 
+@collector_paused()
 def diagnose(trace: Trace) -> Diagnoses:
     found: list[Diagnosis] = []
     crashes = []

@@ -21,7 +21,7 @@ class Frame(Struct, frozen=True, array_like=True):
 Stack = tuple[Frame, ...]  # the user's frames only, innermost first
 
 
-class TensorInfo(Struct, frozen=True, array_like=True):
+class TensorInfo(Struct, frozen=True, array_like=True, cache_hash=True):
     shape: tuple[int, ...]
     dtype: str
 

@@ -8,7 +8,7 @@ import torch
 from helpers import run_plain, run_recorded, script
 from torch import nn
 
-from explorer.capture.graph import readings, repeats
+from explorer.capture.graph import readings
 from explorer.capture.observers import values
 from explorer.capture.recorder import Recorder
 from explorer.rules import diagnose
@@ -113,46 +113,16 @@ def test_a_root_behind_another_root_gets_both_gradients():
     assert recorded_steps(trace) == plain_steps(run_plain(text)["roots"])
 
 
-def facts(trace):
-    """The nodes, with their storages numbered in order of appearance."""
-    numbers = {}
-    nodes = [trace.nodes[number] for number in sorted(trace.nodes)]
-    for saved in (saved for node in nodes for saved in node.saved):
-        saved.storage = numbers.setdefault(saved.storage, len(numbers))
-    return nodes
-
-
-@pytest.mark.parametrize("name", [*CELLS, "computed-weights", "autocast"])
-def test_a_repeated_call_is_described_as_if_we_had_asked(name, monkeypatch):
-    text = script(PROGRAMS[name], "loss.backward(create_graph=True)")
-    repeated = facts(run_recorded(text)[1])
-    monkeypatch.setattr(repeats, "CELLS", ())
-    assert repeated == facts(run_recorded(text)[1])
-
-
-@pytest.mark.parametrize(
-    "fault",
-    [
-        "state[1].sum().backward()\nstate[1].sum().backward()",
-        "cell.weight_hh.detach().add_(1)\nloss.backward()",
-        "middle[0].register_hook(lambda g: 1 / 0)\nloss.backward()",
-        "middle[1].register_hook(lambda g: 1 / 0)\nloss.backward()",
-        "cell.weight_hh.register_hook(lambda g: 1 / 0)\nloss.backward()",
-    ],
-)
-def test_the_same_node_fails_in_a_repeated_call(fault, monkeypatch):
-    cell = CELLS["LSTMCell-3-"].replace("state = cell(", "middle, state = state, cell(")
-
-    def failing():
-        with pytest.raises((RuntimeError, ZeroDivisionError)), Recorder() as recorder:
-            run_plain(script(cell, fault))
-        trace = recorder.trace()
-        steps = [(step.node, step.sent is None) for step in trace.passes[-1].node_runs]
-        return trace.failures[0].node, [s.saved.name for s in trace.failures[0].stale], steps
-
-    repeated = failing()
-    monkeypatch.setattr(repeats, "CELLS", ())
-    assert repeated == failing()
+@pytest.mark.parametrize("wanted", ["h", "unused", "[h, w]"])
+def test_only_the_nodes_that_run_get_a_step(wanted):
+    text = script(START, "unused = w.cos()\nloss = h.sin().sum()\n")
+    call = f"torch.autograd.grad(loss, {wanted}, allow_unused=True)"
+    variables, ran = run_plain(text), []
+    root = variables["loss"].grad_fn
+    for node in (root, root.next_functions[0][0], variables["h"].grad_fn):
+        node.register_prehook(lambda _, node=node: ran.append(node.name()))
+    eval(call, variables)
+    assert [name for name, *_ in recorded_steps(run_recorded(text + call)[1])] == ran
 
 
 def test_a_node_from_before_the_recording_gets_no_step_unless_it_runs():
@@ -232,7 +202,8 @@ def test_deferred_numbers_lead_to_the_same_nan(term, monkeypatch):
 
     def outcome():
         trace = run_recorded(text)[1]
-        origins = [node.non_finite for node in facts(trace) if node.iteration == 0]
+        nodes = [node for _, node in sorted(trace.nodes.items())]
+        origins = [node.non_finite for node in nodes if node.iteration == 0]
         return (
             origins,
             trace.training.losses,

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from explorer.capture import internals
-from explorer.capture.graph.nodes import grad_fns
 from explorer.capture.rnn_calls import RnnCall
+from explorer.capture.tensors import grad_fns
 
 _KEY = "autograd_explorer_cudnn"  # in the metadata of the nodes by which a gradient enters the call
 _NEVER_CAST = (torch.float16, torch.float64)  # aten/src/ATen/cudnn/AutocastRNN.cpp

@@ -8,6 +8,7 @@ from explorer.capture import events
 from explorer.capture.call_sites import CallSite
 from explorer.capture.context import Context
 from explorer.capture.graph.nodes import LiveNode
+from explorer.capture.graph.repeats import TorchCall
 from explorer.capture.observer import Observer
 
 ALL = slice(None)
@@ -27,20 +28,24 @@ class DataFlows:
         outputs: list[Tensor],
         nodes: list[LiveNode],
         used: slice = ALL,
+        call: TorchCall | None = None,
     ) -> None:
         """`used` picks the operands whose values the call used.
 
         The caller sees to it that torch calls are not recorded meanwhile.
         """
-        storages = list(map(self._facts, operands))
-        source_storages = storages[used]
-        results = []
+        facts, storages, results = self._facts, [], []
+        for tensor in operands:
+            storages.append(facts(tensor))
+        sources, source_storages = operands, storages
+        if used is not ALL:
+            sources, source_storages = operands[used], storages[used]
         for tensor in outputs:
-            storage = self._facts(tensor)
+            storage = facts(tensor)
             results.append((tensor, storage, storage not in source_storages))
         context = self._context
         site = CallSite(context.stacks, context.phases, stack)
         flow = events.DataFlow(
-            name, site, operands, storages, operands[used], source_storages, results, nodes
+            name, site, stack, operands, storages, sources, source_storages, results, nodes, call
         )
         context.dispatcher.send(self._listeners, flow)

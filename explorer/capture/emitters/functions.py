@@ -11,9 +11,9 @@ from torch.autograd import Function
 from explorer.capture import events, internals, patches
 from explorer.capture.context import Context, Original
 from explorer.capture.emitters.data_flow import DataFlows
-from explorer.capture.graph.nodes import LiveNode, grad_fns
+from explorer.capture.graph.nodes import LiveNode
 from explorer.capture.observer import Observer
-from explorer.capture.tensors import tensors_in
+from explorer.capture.tensors import grad_fns, tensors_in
 from explorer.trace.graph import FunctionCall, Value
 
 

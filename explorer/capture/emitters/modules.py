@@ -11,9 +11,8 @@ from torch import nn
 from explorer.capture import events, internals, remarks
 from explorer.capture.context import Context, Original
 from explorer.capture.emitters.ops import Ops
-from explorer.capture.graph.nodes import grad_fns
 from explorer.capture.observer import Observer
-from explorer.capture.tensors import tensors_in
+from explorer.capture.tensors import grad_fns, tensors_in
 
 
 class ModuleCalls:

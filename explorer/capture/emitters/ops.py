@@ -12,9 +12,10 @@ from torch.overrides import TorchFunctionMode
 from explorer.capture import events, internals
 from explorer.capture.context import Context
 from explorer.capture.emitters.data_flow import ALL, DataFlows
-from explorer.capture.graph.nodes import LiveNode, grad_fns
+from explorer.capture.graph.nodes import LiveNode
+from explorer.capture.graph.repeats import TorchCall
 from explorer.capture.observer import Observer
-from explorer.capture.tensors import tensors_in, tracked_among_numbers
+from explorer.capture.tensors import grad_fns, tensors_in, tracked_among_numbers
 from explorer.trace.sections.failures import Write
 
 # Calls that only ask about a tensor. They are frequent, and there is nothing to record.
@@ -139,15 +140,20 @@ class Ops(TorchFunctionMode):
             context.phases.note_gradient_read()
         if step is not None and not (is_grad_enabled() and self._continues_forward(inputs)):
             return  # the optimizer's own arithmetic
-        if has_written:
-            nodes = graph.adopt(grad_fns(outputs), name, stack=stack)
+        results, call = grad_fns(outputs), None
+        if not results:
+            nodes = []
+        elif has_written:
+            nodes = graph.adopt(results, name, None, stack)
             self._keep_operands(nodes, inputs)
         else:
-            nodes = graph.adopt(grad_fns(outputs), name, stack=stack, tensors=inputs + outputs)
+            call = TorchCall(func, args, kwargs, inputs, outputs, len(results) == len(outputs))
+            nodes = graph.adopt(results, name, None, stack, call)
         if name == "register_hook" and not inputs[0].is_leaf:
             graph.hooks.programs_own = True
+            graph.unshare_hooks(grad_fns(inputs[:1]))
         if outputs and name != "grad":
-            self._flows.emit(name, stack, inputs, outputs, nodes, _used_inputs(name))
+            self._flows.emit(name, stack, inputs, outputs, nodes, _used_inputs(name), call)
         if listeners := self._on_op[name]:
             op = events.Op(name, context.site(stack), func, args, kwargs, inputs, outputs, nodes)
             self._send(listeners, op)

@@ -14,12 +14,14 @@ from explorer.capture import events
 from explorer.capture.context import Context
 from explorer.capture.dispatch import Method
 from explorer.capture.graph.complex_samples import ComplexSamples
-from explorer.capture.graph.nodes import KEY, Gradients, LiveNode, grad_fns
+from explorer.capture.graph.nodes import KEY, Gradients, LiveNode
 from explorer.capture.graph.norms import PassNorms
+from explorer.capture.graph.readings import Reading
 from explorer.capture.graph.timeline import LiveNodeRun, LivePass
 from explorer.capture.internals import GradFn, current_node, unobserved
 from explorer.capture.observer import Observer
 from explorer.capture.stacks import CAPTURE
+from explorer.capture.tensors import grad_fns
 from explorer.trace.graph import Backward
 from explorer.trace.norms import INF, NAN
 
@@ -38,8 +40,7 @@ class Passes:
         # The engine holds what they received for just as long, except that a leaf takes it over.
         self._running: dict[GradFn, tuple[LiveNodeRun, Gradients]] = {}
         self._latest: GradFn = None  # to have begun
-        hooks = (self._before, self._entering, self._after)
-        graph.hooks.listen(*(context.shield.hook("backward", hook) for hook in hooks))
+        graph.hooks.listen(self._before, self._after)
 
     def run(self, engine: Callable[..., Any], outputs: Any, *args: Any, **kwargs: Any) -> Any:
         """Call the engine, whose arguments start with the gradients and the two flags."""
@@ -47,6 +48,7 @@ class Passes:
         try:
             with unobserved():
                 roots = self._roots(outputs)
+                self._graph.unshare_hooks(_may_be_skipped(outputs, args, kwargs))
                 if outer is None:
                     self._begin(roots, outputs, args, kwargs)
                 else:  # a reentrant checkpoint: its nodes join the pass that is running
@@ -65,54 +67,53 @@ class Passes:
             if outer is None:
                 self._end()
 
-    def _before(self, received: Gradients) -> None:
-        if (current := self._current) is None:
-            return
-        grad_fn = current_node()
-        node: LiveNode = grad_fn.metadata[KEY]
-        with unobserved():
-            run = LiveNodeRun(node, self._norms.received(node, received))
-            self._begin_run(current, grad_fn, run, received)
-            if node.leaf is not None:
-                self._accumulation(Observer.before_accumulation, current, node, grad_fn, received)
-            for gradient in received:
-                if gradient is not None and gradient.is_complex():
-                    self._samples.take(node.data.id, node.leaf is not None, received)
-                    break
+    def _before(self, received: Any) -> None:
+        """This and `_after` run for every node, so they shield themselves, and call little."""
+        try:
+            if (current := self._current) is None:
+                return
+            graph, grad_fn = self._graph, current_node()
+            node: LiveNode = grad_fn.metadata[KEY]
+            if type(received) is not tuple:
+                if not node.shares_hook:  # it has since got one of its own
+                    return
+                received = (received,)
+            norms = self._norms.received(node, received)
+            run = LiveNodeRun(node, norms)
+            if self._readings.any_deferred:
+                self._readings.fill(run, "received", norms)
+            current.node_runs.append(run)
+            graph.nodes_run += 1
+            self._latest = grad_fn
+            if current.data.create_graph:
+                with unobserved():
+                    graph.expect_derivative(node, grad_fn)
+            elif node.is_quiet and (graph.follows_every_node or _is_at_risk(node, norms[0])):
+                graph.hear_after(node, grad_fn)
+            if node.is_quiet:
+                run.is_quiet = True
+            else:
+                self._running[grad_fn] = run, (received if node.leaf is None else ())
+            if node.data.first_pass is None:
+                node.data.first_pass = current.data.index
+            is_watched = node.is_watched or graph.watches_every_node or graph.follows_every_node
+            if is_watched or node.leaf is not None or node.may_be_complex:
+                with unobserved():
+                    if is_watched:
+                        self._announce(current, node, received)
+                    self._look_at_received(current, node, grad_fn, received)
+        except Exception as error:
+            self._context.shield.note("backward", error)
 
-    def _entering(self, gradient: Tensor | None) -> None:
-        """As `_before`, for a hidden node."""
-        if (current := self._current) is None:
-            return
-        grad_fn = current_node()
-        node: LiveNode = grad_fn.metadata[KEY]
-        with unobserved():
-            run = LiveNodeRun(node, self._norms.received_hidden(node, gradient))
-            self._begin_run(current, grad_fn, run, (gradient,))
-            if gradient is not None and gradient.is_complex():
-                self._samples.take(node.data.id, False, [gradient])
-
-    def _begin_run(
-        self, current: LivePass, grad_fn: GradFn, run: LiveNodeRun, received: Gradients
+    def _look_at_received(
+        self, current: LivePass, node: LiveNode, grad_fn: GradFn, received: Gradients
     ) -> None:
-        node, graph = run.node, self._graph
-        if self._readings.any_deferred:
-            self._readings.fill(run, "received", run.received)
-        current.node_runs.append(run)
-        graph.nodes_run += 1
-        self._latest = grad_fn
-        if current.data.create_graph:
-            graph.expect_derivative(node, grad_fn)
-        elif graph.follows_every_node:
-            graph.hear_after(node, grad_fn)
-        if node.is_quiet:
-            run.is_quiet = True
-        else:
-            self._running[grad_fn] = run, (received if node.leaf is None else ())
-        if node.data.first_pass is None:
-            node.data.first_pass = current.data.index
-        if node.is_watched or graph.watches_every_node or graph.follows_every_node:
-            self._announce(current, node, received)
+        if node.leaf is not None:
+            self._accumulation(Observer.before_accumulation, current, node, grad_fn, received)
+        for gradient in received:
+            if gradient is not None and gradient.is_complex():
+                self._samples.take(node.data.id, node.leaf is not None, received)
+                break
 
     def _announce(self, current: LivePass, node: LiveNode, received: Gradients) -> None:
         site, dispatcher = self._context.site(current.data.stack), self._context.dispatcher
@@ -135,13 +136,13 @@ class Passes:
         dispatcher.send(dispatcher.listeners(method), event)
 
     def _after(self, sent: Gradients, received: Gradients) -> None:
-        current, grad_fn = self._current, current_node()
-        running = self._running.pop(grad_fn, None)
-        if current is None or running is None:
-            return
-        run = running[0]
-        node = run.node
-        with unobserved():
+        try:
+            graph, current, grad_fn = self._graph, self._current, current_node()
+            running = self._running.pop(grad_fn, None)
+            if current is None or running is None:
+                return
+            run = running[0]
+            node = run.node
             norms = self._norms.sent(node, sent, received, run.received)
             if self._readings.any_deferred:
                 self._readings.fill(run, "sent", norms)
@@ -149,15 +150,21 @@ class Passes:
             else:
                 run.sent = norms
                 turns_non_finite = (NAN in norms or INF in norms) and _is_worse(norms, run.received)
-            if turns_non_finite or self._graph.follows_every_node:
+            if turns_non_finite or graph.follows_every_node:
                 site, dispatcher = self._context.site(current.data.stack), self._context.dispatcher
                 end = events.NodeEnd("backward", site, current.data, node, grad_fn, received, sent)
                 end.made_non_finite = turns_non_finite
-                dispatcher.send(dispatcher.listeners(Observer.after_node), end)
+                with unobserved():
+                    dispatcher.send(dispatcher.listeners(Observer.after_node), end)
             if current.data.create_graph:
-                self._graph.adopt(grad_fns(sent), "backward", origin=node)
+                with unobserved():
+                    graph.adopt(grad_fns(sent), "backward", origin=node)
             if node.leaf is not None and run.received[0] is not None:
-                self._accumulation(Observer.after_accumulation, current, node, grad_fn, received)
+                with unobserved():
+                    method = Observer.after_accumulation
+                    self._accumulation(method, current, node, grad_fn, received)
+        except Exception as error:
+            self._context.shield.note("backward", error)
 
     def _finished(self, data: Backward, result: Any) -> None:
         returned = () if data.accumulates else result
@@ -230,6 +237,19 @@ class Passes:
             "backward", site, current.data, current.roots, error, node, grad_fn, received
         )
         self._context.emit(Observer.on_failed_backward, failed)
+
+
+def _may_be_skipped(outputs: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[GradFn]:
+    """Given `inputs`, the engine visits their nodes and the roots even if it will not run them."""
+    inputs = args[3] if len(args) > 3 else kwargs.get("inputs")
+    ends = [*outputs, *inputs] if inputs else []
+    of_edges = [each.node for each in ends if not isinstance(each, Tensor)]
+    return of_edges + grad_fns(each for each in ends if isinstance(each, Tensor))
+
+
+def _is_at_risk(node: LiveNode, norm: Reading) -> bool:
+    """Whether even a quiet node could make a NaN: from an infinity, or from what it saved."""
+    return node.data.non_finite is not None or (type(norm) is float and norm == INF)
 
 
 def _is_worse(sent: tuple[Any, ...], received: tuple[Any, ...]) -> bool:

@@ -28,19 +28,29 @@ class Hooks:
     def __init__(self) -> None:
         self.programs_own = False  # it has hooks too, which may change a gradient on its way
 
-    def listen(self, before: Hook, entering: Hook, after: Hook) -> None:
-        """A node calls `before` or `entering`, and then `after` unless it is quiet."""
-        self._before, self._after = before, after
-        self._entering = internals.hook_carrier(entering)
+    def listen(self, before: Hook, after: Hook) -> None:
+        """A node calls `before`, and then `after` unless it is quiet.
 
-    def add(self, node: GradFn, is_hidden: bool, is_quiet: bool) -> None:
-        """A hidden node has a single result, which the program never holds and cannot hook."""
-        if is_hidden:
+        A shared hook gives `before` the one gradient, and a node's own gives it a tuple.
+        """
+        self._before, self._after = before, after
+        self._entering = internals.hook_carrier(before)
+
+    def add(self, node: GradFn, shares_hook: bool, is_quiet: bool) -> None:
+        """A shared hook costs far less, but is a tensor's hook to the engine.
+
+        So it runs before any that the program puts on the tensor, and also when `autograd.grad`
+        only reads the tensor's gradient. For those the node needs `add_before`.
+        """
+        if shares_hook:
             internals.share_hooks(node, self._entering)
         else:
             node.register_prehook(self._before)
         if not is_quiet:
             node.register_hook(self._after)
+
+    def add_before(self, node: GradFn) -> None:
+        node.register_prehook(self._before)
 
     def add_after(self, node: GradFn) -> None:
         node.register_hook(self._after)

@@ -14,14 +14,15 @@ from msgspec import Struct
 from torch import Tensor
 
 from explorer.capture import internals
+from explorer.capture.graph.descriptions import Described, ask
 from explorer.capture.graph.hooks import Hooks
 from explorer.capture.graph.modules import LiveCall, Modules
 from explorer.capture.graph.readings import Readings
-from explorer.capture.graph.repeats import Description, Repeats
+from explorer.capture.graph.repeats import Repeats, TorchCall
 from explorer.capture.graph.timeline import Timeline
 from explorer.capture.internals import GradFn
 from explorer.capture.stacks import Stacks
-from explorer.capture.tensors import StorageFacts, Storages
+from explorer.capture.tensors import StorageFacts, Storages, grad_fns
 from explorer.trace.graph import Leaf, Node, Progress, Saved
 
 Gradients = Sequence[Tensor | None]
@@ -30,7 +31,6 @@ KEY = "autograd_explorer"  # of the `LiveNode` in a torch node's metadata
 _NONE: list[Any] = []  # shared by all nodes, until a snapshot gives each its own lists
 # Ids fall into stretches of this length, a power of two. Freeing recurses only within one.
 _STRETCH = 128
-_KINDS: dict[type, tuple[str, bool]] = {}
 
 
 class LiveNode(Struct, eq=False, gc=False):
@@ -44,6 +44,8 @@ class LiveNode(Struct, eq=False, gc=False):
     inputs: tuple[tuple[int, int] | None, ...] = ()  # these two reach `data` in a snapshot
     saved: tuple[Saved, ...] = ()
     is_quiet: bool = False  # it has no hook after it has run
+    shares_hook: bool = False  # the one before it runs; see `Hooks.add`
+    may_be_complex: bool = True
     leaf: Leaf | None = None
     origin: LiveNode | None = None
     is_watched: bool = False  # observers hear when it is about to run
@@ -93,48 +95,31 @@ class Graph:
         op: str,
         origin: LiveNode | None = None,
         stack: int | None = None,
-        tensors: Sequence[Tensor] = (),
+        call: TorchCall | None = None,
     ) -> list[LiveNode]:
-        """Copy the nodes behind `results` that are new to us, and return them.
-
-        `tensors` are the operands and the results of the call, if we saw it and it wrote to none.
-        """
-        new, lives = self._explore(results)
+        """Copy the nodes behind `results` that are new to us, and return them."""
+        new = self._explore(results)
         if not new:
             return []
         if stack is None:
             stack = origin.data.stack if origin else self.stacks.current()
         if not self.in_backward:
             self.timeline.forward(stack)
-        call = origin.call if origin else self.modules.current
-        ordered = sorted(new, key=internals.age) if len(new) > 1 else list(new)
-        held = set(results)  # the nodes whose tensors the program may hold
-        if len(new) > 1 and not (tensors and held.issuperset(new.keys() & grad_fns(tensors))):
-            held, tensors = set(new), ()  # some were made where we could not see
-        described = zip(ordered, self._repeats.describe(ordered, op, tensors), strict=True)
-        made = self._copy(described, held, op, stack, call)
-        lives.update(zip(ordered, made, strict=True))
+        if call is None:
+            described = ask(new, results, self.storages)
+        else:
+            described = self._repeats.describe([*new], results, stack, call)
+        made = self._copy(described, op, stack, origin.call if origin else self.modules.current)
         for grad_fn, edges in new.items():
-            live = lives[grad_fn]
-            if len(edges) == 1 and edges[0][0] is not None:  # most nodes
-                known = lives[edges[0][0]]
-                live.parents, live.inputs = (known,), ((known.data.id, edges[0][1]),)
-            else:
-                live.parents = tuple([lives[each] for each, _ in edges if each is not None])
-                live.inputs = tuple(
-                    [None if each is None else (lives[each].data.id, i) for each, i in edges]
-                )
-            for parent in live.parents:
-                if parent.data.id ^ live.data.id >= _STRETCH and parent.leaf is None:
-                    internals.free_without_recursion(grad_fn, edges)
-                    break
-            if origin is not None and live.leaf is None:
-                live.origin, live.data.origin = origin, origin.data.id
-        outputs = [lives[grad_fn] for grad_fn in results if grad_fn in new]
-        for live in outputs:
-            live.data.result = True
-        if origin is None:
-            self.outputs = outputs
+            _link(grad_fn, edges)
+        if origin is not None:
+            for live in made:
+                if live.leaf is None:
+                    live.origin, live.data.origin = origin, origin.data.id
+        elif len(results) == 1 and made[-1].data.result:
+            self.outputs = [made[-1]]
+        else:
+            self.outputs = [grad_fn.metadata[KEY] for grad_fn in results if grad_fn in new]
         return made
 
     def placeholder(self, name: str, parents: list[LiveNode]) -> LiveNode:
@@ -149,6 +134,13 @@ class Graph:
         self.count += 1
         return LiveNode(data, self._owner, call, self.training_passes, tuple(parents), inputs)
 
+    def unshare_hooks(self, nodes: Iterable[GradFn]) -> None:
+        """The program hooks their tensors, or asks for those tensors' gradients."""
+        for grad_fn in nodes:
+            if (live := self.find(grad_fn)) and live.shares_hook:
+                live.shares_hook = False
+                self.hooks.add_before(grad_fn)
+
     def hear_after(self, live: LiveNode, grad_fn: GradFn) -> None:
         if live.is_quiet:
             live.is_quiet = False
@@ -162,53 +154,38 @@ class Graph:
             if name in numbers:
                 self.storages.claim(tensor, numbers[name])
 
-    def _explore(self, results: list[GradFn]) -> tuple[dict[GradFn, Edges], dict[GradFn, LiveNode]]:
-        """The new nodes with their edges, and the known ones at which the search stopped."""
+    def _explore(self, results: list[GradFn]) -> dict[GradFn, Edges]:
+        """The new nodes, with their edges."""
         new: dict[GradFn, Edges] = {}
-        known: dict[GradFn, LiveNode] = {}
-        pending, owner = results[:], self._owner
+        pending, owner = [*results], self._owner
         while pending:
             grad_fn = pending.pop()
-            if grad_fn is None or grad_fn in new:
-                continue
             live = grad_fn.metadata.get(KEY)
-            if live is not None and live.owner is owner:
-                known[grad_fn] = live
-            else:
+            if (live is None or live.owner is not owner) and grad_fn not in new:
                 edges = new[grad_fn] = grad_fn.next_functions
                 for parent, _ in edges:
-                    pending.append(parent)
-        return new, known
+                    if parent is not None:
+                        pending.append(parent)
+        return new
 
-    def _copy(
-        self,
-        nodes: Iterable[tuple[GradFn, Description]],
-        held: set[GradFn],
-        op: str,
-        stack: int,
-        call: LiveCall | None,
-    ) -> list[LiveNode]:
-        """The innermost loop of a forward pass, hence the local names."""
-        iteration, call_id = self.timeline.current, call.data.id if call else None
-        index, owner, epoch, hook = (
-            iteration.index,
-            self._owner,
-            self.training_passes,
-            self.hooks.add,
-        )
+    def _copy(self, nodes: Described, op: str, stack: int, call: LiveCall | None) -> list[LiveNode]:
+        """The innermost loop of a forward pass."""
+        iteration, call_id = self.timeline.current, None if call is None else call.data.id
         made = []
-        for grad_fn, (outputs, saved, is_quiet) in nodes:
-            name, can_hide = _KINDS.get(type(grad_fn)) or _kind(grad_fn)
-            data = Node(self.count, name, op, stack, index, call_id, _NONE, outputs, _NONE)
+        for grad_fn, description, saved in nodes:
+            name, is_quiet = description.name, description.is_quiet
+            data = Node(self.count, name, op, stack, iteration.index, call_id, _NONE, (), _NONE)
+            data.outputs, data.result = description.outputs, description.is_result
             self.count += 1
-            live = grad_fn.metadata[KEY] = LiveNode(
-                data, owner, call, epoch, (), (), saved, is_quiet
-            )
+            live = LiveNode(data, self._owner, call, self.training_passes, (), (), saved, is_quiet)
+            live.shares_hook = description.shares_hook
+            live.may_be_complex = description.may_be_complex
+            grad_fn.metadata[KEY] = live
             if name == "AccumulateGrad":
                 self._add_leaf(live, grad_fn.variable)
             else:
                 iteration.nodes.append(live)
-            hook(grad_fn, can_hide and grad_fn not in held and len(outputs) == 1, is_quiet)
+            self.hooks.add(grad_fn, description.shares_hook, is_quiet)
             made.append(live)
         return made
 
@@ -223,21 +200,17 @@ class Graph:
             self.unnamed.append(leaf)
 
 
-def _kind(grad_fn: GradFn) -> tuple[str, bool]:
-    """A node's name, and whether such a node can be out of the program's reach."""
-    name = type(grad_fn).__name__
-    if internals.is_python(grad_fn):  # not remembered, or we would keep its class alive
-        return name, False
-    kind = _KINDS[type(grad_fn)] = name, name != "AccumulateGrad"
-    return kind
-
-
-def grad_fns(tensors: Iterable[Tensor | None]) -> list[GradFn]:
-    found = []
-    for tensor in tensors:
-        try:
-            if tensor is not None and (grad_fn := tensor.grad_fn) is not None:
-                found.append(grad_fn)
-        except RuntimeError:  # a view made under no_grad whose base has since been written
+def _link(grad_fn: GradFn, edges: Edges) -> None:
+    live: LiveNode = grad_fn.metadata[KEY]
+    parents: list[LiveNode] = []
+    inputs: list[tuple[int, int] | None] = []
+    for each, output in edges:
+        if each is None:
+            inputs.append(None)
             continue
-    return found
+        parent: LiveNode = each.metadata[KEY]
+        parents.append(parent)
+        inputs.append((parent.data.id, output))
+        if parent.data.id ^ live.data.id >= _STRETCH and parent.leaf is None:
+            internals.free_without_recursion(grad_fn, edges)
+    live.parents, live.inputs = tuple(parents), tuple(inputs)

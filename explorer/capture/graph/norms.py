@@ -4,20 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from torch import Tensor
-
 from explorer.capture.graph.nodes import Gradients, Graph, LiveNode
 from explorer.capture.graph.readings import Reading
+from explorer.capture.graph.repeats import KEEP_THE_NORM
 
-# These only rearrange the gradient or pad it with zeros.
-_KEEP_THE_NORM = frozenset(
-    f"{name}Backward0"
-    for names in (
-        ("T", "Transpose", "Permute", "Unsqueeze", "Select", "Slice"),
-        ("View", "UnsafeView", "ReshapeAlias", "Alias", "Clone"),
-    )
-    for name in names
-)
 _SUMMED = (0, None)  # in place of a gradient that is one of several for the same output
 
 
@@ -38,17 +28,14 @@ class PassNorms:
         # A leaf can have hooks from before the recording.
         if self.nested or self._hooks.programs_own or node.leaf is not None:
             return tuple(map(self._measure, gradients))
+        if len(gradients) == 1:  # most nodes
+            sent, norm = self._on_the_way.pop((node.data.id, 0), _SUMMED)
+            return (norm if sent == id(gradients[0]) else self._measure(gradients[0]),)
         norms: list[Reading] = []
         for gradient in gradients:
             sent, norm = self._on_the_way.pop((node.data.id, len(norms)), _SUMMED)
             norms.append(norm if sent == id(gradient) else self._measure(gradient))
         return tuple(norms)
-
-    def received_hidden(self, node: LiveNode, gradient: Tensor | None) -> tuple[Reading]:
-        """The same for a node with one result, by a shorter way."""
-        sent, norm = self._on_the_way.pop((node.data.id, 0), _SUMMED)
-        is_known = sent == id(gradient) and not (self.nested or self._hooks.programs_own)
-        return (norm if is_known else self._measure(gradient),)
 
     def sent(
         self,
@@ -61,7 +48,7 @@ class PassNorms:
             return tuple(map(self._measure, gradients))
         # A custom backward may write to its gradient before it passes it on.
         first = received[0] if received and node.data.function is None else None
-        keeps_norm, on_the_way = node.data.name in _KEEP_THE_NORM, self._on_the_way
+        keeps_norm, on_the_way = node.data.name in KEEP_THE_NORM, self._on_the_way
         norms: list[Reading] = []
         for edge in node.inputs:
             gradient = gradients[len(norms)]

@@ -57,14 +57,18 @@ class Readings:
         self.waiting: deque[tuple[Callable[[list[Any]], None], list[Reading]]] = deque()
 
     def norm(self, tensor: Tensor | None) -> Reading:
-        if tensor is None or (tensor.is_cpu and self.at_once):
-            return norm(tensor)
-        try:
-            value = _wide_norm(_values(tensor))
-            if not value.data_ptr():  # on the meta device; it raises if vmap has batched it
-                return None
-        except (RuntimeError, TypeError):
+        """No mode sees this."""
+        if tensor is None:
             return None
+        with internals.unobserved():
+            if tensor.is_cpu and self.at_once:
+                return norm(tensor)
+            try:
+                value = _wide_norm(_values(tensor))
+                if not value.data_ptr():  # on the meta device; it raises if vmap has batched it
+                    return None
+            except (RuntimeError, TypeError):
+                return None
         self.any_deferred = True
         return value
 

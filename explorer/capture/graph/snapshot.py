@@ -6,32 +6,19 @@ has are made here, and only for the iterations that are kept.
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Container, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Container, Iterable
 
 from explorer.capture.graph.modules import LiveCall
 from explorer.capture.graph.nodes import Graph, LiveNode
 from explorer.capture.graph.repeats import TRANSPOSE
 from explorer.capture.graph.timeline import LivePass
+from explorer.collector import collector_paused
 from explorer.trace import Trace
 from explorer.trace.graph import Backward, Iteration, Leaf, NodeRun
 from explorer.trace.norms import Norm
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """None of the program runs meanwhile, and nothing that we make is garbage."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def add_graph(trace: Trace, graph: Graph, also: Iterable[LiveNode | Leaf]) -> None:
     """Fill in the kept iterations, what is in `also`, and everything that they refer to."""
     pending = [*also, *graph.outputs]

@@ -11,7 +11,7 @@ class Births(Observer):
     def on_data_flow(self, flow: events.DataFlow) -> None:
         for result, storage, is_new in flow.results:
             if is_new and storage.born is None:
-                storage.born = storage.dtype_born = Birth(flow.site.stack, flow.name)
+                storage.born = storage.dtype_born = Birth(flow.stack, flow.name)
                 for index, operand in enumerate(flow.operands):
                     if operand.dtype is result.dtype:
                         storage.dtype_born = flow.operand_storages[index].dtype_born

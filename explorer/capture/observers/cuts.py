@@ -84,6 +84,8 @@ class Cuts(Observer):
 
     def on_data_flow(self, flow: events.DataFlow) -> None:
         """Pass the cuts behind a call's operands on to its results and its nodes."""
+        if not self._unseen_result and _stays_in_graph(flow):
+            return
         tracked = []
         inherited: tuple[int, ...] = ()
         for index, tensor in enumerate(flow.sources):
@@ -213,6 +215,14 @@ class Cuts(Observer):
             cut.switched_at, cut.function = switched_at, grad_off.function
             cut.is_side_result = grad_off.has_node
         return cut
+
+
+def _stays_in_graph(flow: events.DataFlow) -> bool:
+    """Whether it has no cut behind it and makes none, as is true of most calls."""
+    for storage in flow.source_storages:
+        if storage.cuts:
+            return False
+    return flow.call is not None and flow.call.is_tracked
 
 
 def _joined(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import cmath
 import itertools
 import math
 from collections.abc import Callable
@@ -10,11 +9,13 @@ from functools import partial
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
 from explorer.capture import events
 from explorer.capture.context import Context
 from explorer.capture.graph.nodes import LiveNode
 from explorer.capture.graph.readings import Reading
+from explorer.capture.magnitudes import bound_of
 from explorer.capture.non_finite_operands import NonFiniteOperands
 from explorer.capture.observer import Observer, for_ops
 from explorer.capture.observers.shared.sign_history import signs_behind
@@ -26,6 +27,7 @@ from explorer.trace.sections.non_finite import NonFiniteCalls
 Operands = tuple[bool, float]  # whether all are finite, and the least element of the last
 Written = list[tuple[Tensor, StorageFacts]]  # the results that have new values
 _UNWRITTEN = frozenset({"empty", "empty_like", "new_empty", "empty_strided", "new"})
+_EXPORTS = ("numpy", "__array__", "__dlpack__", "data_ptr", "untyped_storage")
 _REDUCTIONS = (
     *("std", "var", "std_mean", "var_mean", "mean", "cross_entropy", "nll_loss", "l1_loss"),
     *("mse_loss", "smooth_l1_loss", "huber_loss"),
@@ -43,9 +45,11 @@ class Finiteness(Observer):
         self._reduced_many: set[int] = set()
         self._has_kept_a_loss = False
 
-    @for_ops(*_REDUCTIONS)
+    @for_ops(*_REDUCTIONS, *_EXPORTS)
     def on_op(self, op: events.Op) -> None:
-        if op.inputs and op.outputs and op.inputs[0].numel() > op.outputs[0].numel():
+        if op.name in _EXPORTS:  # it can now be written to behind torch's back
+            self.context.graph.storages.facts(op.inputs[0]).bound = math.inf
+        elif op.inputs and op.outputs and op.inputs[0].numel() > op.outputs[0].numel():
             self._reduced_many.add(op.site.stack)
 
     def before_backward(self, start: events.BackwardStart) -> None:
@@ -65,6 +69,9 @@ class Finiteness(Observer):
     def on_data_flow(self, flow: events.DataFlow) -> None:
         if flow.name in _UNWRITTEN:
             return
+        if (bound := bound_of(flow)) < math.inf:
+            flow.results[0][1].bound = bound
+            return
         written: Written = []
         on_cpu = True
         for result, storage, is_new in flow.results:
@@ -77,22 +84,25 @@ class Finiteness(Observer):
         known = flow.source_storages
         inherited = _first(known) if self._any_found else None
         for result, facts in written:
-            if _is_finite(result):
+            bound = _measured_bound(result)
+            if bound < math.inf or _is_finite(result):
                 facts.non_finite = None
+                if flow.call is not None and len(flow.results) == 1 and facts not in known:
+                    facts.bound = bound
             else:
                 self._any_found = True
                 is_nan = bool(result.isnan().any())
                 operands = partial(_operands, flow.sources, result)
-                facts.non_finite = _origin(flow.name, flow.site.stack, is_nan, known, operands)
+                facts.non_finite = _origin(flow.name, flow.stack, is_nan, known, operands)
                 inherited = facts.non_finite
-                if (inherited.stack, inherited.op) == (flow.site.stack, flow.name):
+                if (inherited.stack, inherited.op) == (flow.stack, flow.name):
                     self._operands.add_call(inherited.stack, flow.name, flow.sources, result)
         if inherited:
             _mark(flow.nodes, inherited)
 
     def _defer(self, flow: events.DataFlow, written: Written) -> None:
         """The operands will be gone when we learn of a NaN, so each storage is measured once."""
-        name, stack, known, made = flow.name, flow.site.stack, flow.source_storages, flow.nodes
+        name, stack, known, made = flow.name, flow.stack, flow.source_storages, flow.nodes
         extremes: list[Reading] = []
         starts = []  # of each operand's extremes
         for tensor, facts in zip(flow.sources, known, strict=True):
@@ -164,13 +174,21 @@ def _is_measurable(tensor: Tensor) -> bool:
     return plain and (dtype.is_floating_point or dtype.is_complex)
 
 
-def _is_finite(tensor: Tensor) -> bool:
+def _measured_bound(tensor: Tensor) -> float:
+    """Its norm, which is a cheap test but may overflow. If it is finite, so is the tensor."""
     if not _is_measurable(tensor):
-        return True
-    values = tensor.detach() if tensor.requires_grad else tensor
-    try:  # a sum is the cheapest test, but may itself overflow
-        return cmath.isfinite(values.sum().item()) or bool(values.isfinite().all())
+        return math.inf
+    try:
+        norm: float = vector_norm(tensor.detach() if tensor.requires_grad else tensor).item()
     except RuntimeError:  # a dtype without arithmetic
+        return math.inf
+    return norm
+
+
+def _is_finite(tensor: Tensor) -> bool:
+    try:
+        return not _is_measurable(tensor) or bool(tensor.detach().isfinite().all())
+    except RuntimeError:
         return True
 
 

@@ -50,7 +50,10 @@ class ValuesAndGradients(Observer):
             return
         now = self._current()
         if now.detail != "late" or len(now.leaves) < LATE_LEAVES:
-            self._keep_leaves(flow)
+            for storage in flow.operand_storages:
+                if storage.leaves:
+                    self._keep_leaves(flow)
+                    break
         if now.detail == "nodes":
             self._keep_every_result([tensor for tensor, _, _ in flow.results])
         origin = flow.nodes[-1].data.non_finite
@@ -155,7 +158,8 @@ class ValuesAndGradients(Observer):
 
     def _keep_leaves(self, flow: events.DataFlow) -> None:
         now = self._now
-        for tensor, storage in zip(flow.operands, flow.operand_storages, strict=True):
+        for index, storage in enumerate(flow.operand_storages):
+            tensor = flow.operands[index]
             leaf = storage.leaves.get(id(tensor))
             if leaf is not None and leaf.id not in now.leaves:
                 with internals.unobserved():

@@ -14,12 +14,11 @@ from torch.overrides import TorchFunctionMode
 
 from explorer.capture import events, internals
 from explorer.capture.context import Context
-from explorer.capture.graph.nodes import grad_fns
 from explorer.capture.observer import Observer
 from explorer.capture.recomputation import state
 from explorer.capture.recomputation.transcript import Transcript, may_draw, rng_state
 from explorer.capture.stacks import CAPTURE, TORCH
-from explorer.capture.tensors import tensors_in
+from explorer.capture.tensors import grad_fns, tensors_in
 from explorer.trace.sections.failures import Write
 
 _QUERIES = frozenset({"size", "dim", "numel", "__len__", "is_floating_point", "is_complex"})

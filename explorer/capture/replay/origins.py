@@ -66,7 +66,8 @@ class Origins:
         return Origin(born.stack) if born else None
 
     def note(self, op: events.Op) -> None:
-        if self._room <= 0 or op.nodes or not op.outputs:
+        """For a call that made no node."""
+        if self._room <= 0 or not op.outputs:
             return
         outputs = op.outputs[: self._room]
         if all(map(is_plain, (*op.inputs[:3], *outputs))):

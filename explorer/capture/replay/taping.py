@@ -6,7 +6,6 @@ The first pass is passed over: a layer that starts at zero still hides all that 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from types import FunctionType
 from typing import Any
 
 import numpy
@@ -18,7 +17,7 @@ from explorer.capture.context import Context
 from explorer.capture.observer import Observer
 from explorer.capture.replay.origins import Origins, is_plain, key_of
 from explorer.capture.replay.tape import Kind, Operand, Step, Tape, Value
-from explorer.capture.stacks import TORCH
+from explorer.capture.stacks import is_torchs
 
 MAX_STEPS = 4000
 MAX_COPIED = 4_000_000  # elements of the weights and the batch
@@ -69,8 +68,9 @@ class Taping:
         self._context.dispatcher.mute(Observer.before_backward, self._before_backward)
 
     def _on_op(self, op: events.Op) -> None:
-        with internals.without_dispatch_modes():
-            self._origins.note(op)
+        if not op.nodes:
+            with internals.without_dispatch_modes():
+                self._origins.note(op)
         tape = self._open
         if tape is None or not op.outputs or not all(map(is_plain, (*op.inputs, *op.outputs))):
             return
@@ -90,7 +90,7 @@ class Taping:
             self._stop()
 
     def _add(self, tape: Tape, op: events.Op) -> None:
-        if not (torch.is_grad_enabled() and _is_torchs(op.function)) or _reads_a_weight(op):
+        if not (torch.is_grad_enabled() and is_torchs(op.function)) or _reads_a_weight(op):
             raise _NotReplayableError
         if not op.nodes and not self._takes_data_step(op):
             raise _NotReplayableError
@@ -163,10 +163,3 @@ def _kind(tensor: Tensor) -> Kind:
 def _reads_a_weight(op: events.Op) -> bool:
     """As an update by hand does."""
     return op.name == "grad" or (op.name == "data" and op.inputs[0].requires_grad)
-
-
-def _is_torchs(function: Any) -> bool:
-    """A custom operator is an object, and would run the user's code."""
-    if isinstance(function, FunctionType):
-        return function.__code__.co_filename.startswith(TORCH)
-    return type(function).__module__ == "builtins"

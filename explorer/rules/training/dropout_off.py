@@ -36,7 +36,7 @@ class DropoutOff(Rule):
 def _idle_dropouts(trace: Trace) -> Iterator[tuple[Node, IdleDropout, int]]:
     """Each one that a training pass ran through, with that pass's iteration, the latest first."""
     for backward in reversed(trace.passes):
-        if not backward.accumulates:
+        if not backward.accumulates or not trace.idle_dropouts:
             continue
         for run in backward.node_runs:
             if run.node in trace.nodes and run.node in trace.idle_dropouts:

@@ -54,15 +54,15 @@ class Activations(Observer):
     @for_ops(*_PLAIN, *_RECURRENT, "softmax")
     def on_op(self, op: events.Op) -> None:
         iteration = self._sampling.iteration()
-        if iteration is None or not op.nodes or not _is_measurable(op.outputs[0]):
+        if iteration is None or not op.nodes:
             return
         live = self._find_or_add(op)
-        if live is None or _is_ordinary_softmax(live.data):
+        if live is None or (live.iteration == iteration and live.calls == MAX_CALLS):
+            return
+        if _is_ordinary_softmax(live.data) or not _is_measurable(op.outputs[0]):
             return
         if live.iteration != iteration:
             live.iteration, live.calls, live.samples, live.total = iteration, 0, 0, None
-        if live.calls == MAX_CALLS:
-            return
         live.calls += 1
         if live.data.kind == "dead":
             _add_peaks(live, op)
@@ -89,7 +89,8 @@ class Activations(Observer):
         source = None if name in _RECURRENT else _source(op.nodes[-1])
         module_id, source_id = module.id if module else None, source.id if source else None
         key = name, op.site.stack, module_id, source_id
-        if key not in self._found and len(self._found) < MAX_ACTIVATIONS:
+        has_room = len(self._found) < MAX_ACTIVATIONS
+        if key not in self._found and has_room and _is_measurable(op.outputs[0]):
             kind: Literal["dead", "saturated"] = "dead" if "relu" in name else "saturated"
             named = source or module
             path = named.path if named else ""

@@ -14,7 +14,7 @@ MAX_STEPS = 64
 def signs_behind(storages: Storages, tensor: Tensor) -> list[SignStep]:
     """A tree, breadth first: a tensor that was used twice is listed twice."""
     storage = storages.facts(tensor)
-    own = storage.views.get(id(tensor), storage.step)
+    own = storage.step_of(tensor)
     live: list[LiveStep] = [own] if own else []
     copied = []
     for step in live:  # it grows meanwhile

@@ -38,7 +38,7 @@ def add_history(
     failure.earlier_operands = _earlier_operands(context, failure, numbers)
     for depth, name, tensor in _variables(failure, error):
         storage = context.graph.storages.facts(tensor)
-        number = numbers.get(storage.views.get(id(tensor), storage.step))
+        number = numbers.get(storage.step_of(tensor))
         if number is not None and not tensor.is_nested:
             step = failure.steps[number]
             if step.tensor.shape == tensor.shape and len(step.variables) < MAX_VARIABLES:

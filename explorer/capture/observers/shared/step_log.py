@@ -57,16 +57,19 @@ class StepLog:
     def of(self, tensor: Tensor, stack: int) -> LiveStep:
         """`stack` is where the tensor is used now, in case nothing is known of it."""
         storage = self._graph.storages.facts(tensor)
-        known: LiveStep | None = storage.views.get(id(tensor), storage.step)
+        known: LiveStep | None = storage.step_of(tensor)
         return known or self._unseen(tensor, storage, stack)
 
     def add(self, flow: events.DataFlow) -> None:
         """This runs for every torch call."""
-        name, stack = flow.name, flow.site.stack
-        sources = []
-        for tensor, storage in zip(flow.operands, flow.operand_storages, strict=False):
-            step = storage.views.get(id(tensor), storage.step)
-            sources.append(step or self._unseen(tensor, storage, stack))
+        name, stack = flow.name, flow.stack
+        sources: list[LiveStep] = []
+        for storage in flow.operand_storages:
+            step = storage.step
+            if step is None or storage.views is not None:
+                tensor = flow.operands[len(sources)]
+                step = storage.step_of(tensor) or self._unseen(tensor, storage, stack)
+            sources.append(step)
         made_from, call = tuple(sources), self._modules.current
         node = flow.nodes[-1].data.id if flow.nodes else None
         for tensor, storage, is_new in flow.results:
@@ -74,14 +77,17 @@ class StepLog:
             if tensor.is_nested or (is_operand and not _is_write(name, tensor, storage)):
                 continue
             dtype, non_finite = tensor.dtype, storage.non_finite is not None
-            step = LiveStep(name, stack, tensor.shape, dtype, made_from, call, node, non_finite)
+            # Unlike a `Size`, a plain tuple is soon dropped by the garbage collector.
+            step = LiveStep(name, stack, (*tensor.shape,), dtype, made_from, call, node, non_finite)
             if is_new or is_operand:
-                if dtype in _INTEGERS or (self._count < MEASURE_FIRST and node is None):
+                if dtype in _INTEGERS or (node is None and self._count < MEASURE_FIRST):
                     step.range = None if name in _UNWRITTEN else _extremes(tensor)
                 if is_operand:
                     self._note_write(tensor, storage, step)
                 else:
                     storage.step = step
+            elif storage.views is None:
+                storage.views = {id(tensor): step}
             else:
                 if len(storage.views) == MAX_VIEWS:
                     del storage.views[next(iter(storage.views))]
@@ -115,7 +121,7 @@ class StepLog:
 
     def _note_write(self, tensor: Tensor, storage: StorageFacts, write: LiveStep) -> None:
         base = internals.base(tensor)
-        if id(tensor) not in storage.views:
+        if storage.views is None or id(tensor) not in storage.views:
             storage.step = write
             return
         storage.views[id(tensor)] = write

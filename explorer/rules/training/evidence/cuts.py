@@ -155,9 +155,12 @@ class Cuts:
     def samples(self, backward: Backward) -> list[tuple[Cut, Node]]:
         """Samples that could have carried a gradient, and the first node that uses each."""
         trace, found = self._trace, []
+        drawn = [cut for cut in trace.lineage.cuts.values() if cut.kind == "sample"]
+        if not drawn:
+            return []
         nodes = [trace.nodes[number] for number in sorted(trace.behind(backward.roots))]
-        for cut in trace.lineage.cuts.values():
-            if cut.kind != "sample" or cut.scored or not self.leaves(cut) & self.learners:
+        for cut in drawn:
+            if cut.scored or not self.leaves(cut) & self.learners:
                 continue
             users = [node for node in nodes if cut.id in node.constants]
             if not users or self._is_scored_by_hand(cut, users):
