@@ -20,6 +20,7 @@ from explorer.capture.emitters.ops import Ops
 from explorer.capture.graph.backward import Passes
 from explorer.capture.graph.modules import Modules
 from explorer.capture.graph.nodes import Graph
+from explorer.capture.graph.norms import PassNorms
 from explorer.capture.graph.readings import Readings
 from explorer.capture.observers.cuts import Cuts
 from explorer.capture.observers.functions import FunctionUses
@@ -54,7 +55,7 @@ for _ in range(3):
         (Cuts, "before_op"),
         (Modules, "enter"),
         (Modules, "facts"),
-        (Passes, "_begin_run"),
+        (PassNorms, "received"),
         (Passes, "_end"),
         (LoopLog, "add"),
         (Optimizers, "_held"),
