@@ -16,7 +16,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
-from explorer.collector import collector_paused
+from explorer.garbage import collector_paused
 from explorer.report import node_name
 from explorer.rules.base import Diagnosis
 from explorer.rules.registry import RULES, rule_named

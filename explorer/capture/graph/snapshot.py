@@ -12,7 +12,7 @@ from explorer.capture.graph.modules import LiveCall
 from explorer.capture.graph.nodes import Graph, LiveNode
 from explorer.capture.graph.repeats import TRANSPOSE
 from explorer.capture.graph.timeline import LivePass
-from explorer.collector import collector_paused
+from explorer.garbage import collector_paused
 from explorer.trace import Trace
 from explorer.trace.graph import Backward, Iteration, Leaf, NodeRun
 from explorer.trace.norms import Norm
