@@ -6,7 +6,6 @@ A gate's arithmetic is mostly such calls, and to measure a small tensor costs as
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 
 import torch
@@ -17,49 +16,60 @@ from explorer.capture import events, internals
 
 LIMIT = 1e4  # far enough below the largest float16 to allow for rounding
 _NOT_IN_PLACE = {"inplace": False}
-_Rule = Callable[[float, float], float]  # from the bounds of two operands to that of the result
+_Rule = Callable[..., float]  # from the bounds of the operands to that of the result
 
 
-def _of_names(rule: _Rule, *names: str) -> dict[int, _Rule]:
-    """By the id of each function, since not every callable has a hash."""
-    owners = torch, Tensor, functional
-    return {id(getattr(o, name)): rule for o in owners for name in names if hasattr(o, name)}
+def _squashed(bound: float) -> float:
+    return 1.0 if bound < math.inf else math.inf
 
 
-_UNARY = {
-    **_of_names(lambda *_: 1.0, "sigmoid", "tanh", "sin", "cos"),
-    **_of_names(max, "relu", "neg", "abs"),
-}
-_BINARY = {
-    **_of_names(operator.add, "add", "sub", "__rsub__"),
-    **_of_names(operator.mul, "mul"),
+def _kept(bound: float) -> float:
+    return bound
+
+
+def _summed(first: float, second: float) -> float:
+    return first + second if first + second < LIMIT else math.inf
+
+
+def _multiplied(first: float, second: float) -> float:
+    """A large number may already overflow as it takes the tensor's dtype."""
+    return first * second if first + second + first * second < LIMIT else math.inf
+
+
+# Each function's number of operands and its rule, by its id, since not every callable has a hash.
+_RULES: dict[int, tuple[int, _Rule]] = {
+    id(getattr(owner, name)): (rule.__code__.co_argcount, rule)
+    for rule, names in (
+        (_squashed, ("sigmoid", "tanh", "sin", "cos")),
+        (_kept, ("relu", "neg", "abs")),
+        (_summed, ("add", "sub", "__rsub__")),
+        (_multiplied, ("mul",)),
+    )
+    for name in names
+    for owner in (torch, Tensor, functional)
+    if hasattr(owner, name)
 }
 
 
 def bound_of(flow: events.DataFlow) -> float:
     """No element of the call's result is larger than this in size. Infinite if we cannot tell."""
     call = flow.call
-    if call is None or not flow.nodes:
+    if call is None or (found := _RULES.get(id(call.function))) is None:
         return math.inf
-    rule = (_UNARY if len(call.args) == 1 else _BINARY).get(id(call.function))
-    if rule is None or len(call.args) > 2 or flow.nodes[-1].may_be_complex:
+    count, rule = found
+    if len(call.args) != count or (call.kwargs and call.kwargs != _NOT_IN_PLACE):
         return math.inf
-    if call.kwargs and call.kwargs != _NOT_IN_PLACE:
+    if not flow.nodes or flow.nodes[-1].may_be_complex:
         return math.inf
-    first = second = 0.0
-    count = 0
+    storages, bounds = iter(flow.operand_storages), []
     for value in call.args:
         if type(value) is Tensor and value.requires_grad:
-            storage = flow.operand_storages[count]
-            count += 1
+            storage = next(storages)
             if storage.leaves or internals.version(value):  # we may not have seen it change
                 return math.inf
-            first, second = storage.bound, first
+            bounds.append(storage.bound)
         elif type(value) is float or type(value) is int:
-            first, second = abs(value), first
+            bounds.append(abs(value))
         else:
             return math.inf
-    if not first + second < (math.inf if len(call.args) == 1 else LIMIT):
-        return math.inf
-    bound = rule(first, second)
-    return bound if bound < LIMIT or len(call.args) == 1 else math.inf
+    return rule(*bounds)

@@ -40,12 +40,12 @@ class LiveNode(Struct, eq=False, gc=False):
     owner: object  # stands for the recording
     call: LiveCall | None
     epoch: int  # how many training passes had begun when it was made
-    parents: tuple[LiveNode, ...] = ()
-    inputs: tuple[tuple[int, int] | None, ...] = ()  # these two reach `data` in a snapshot
-    saved: tuple[Saved, ...] = ()
+    saved: tuple[Saved, ...] = ()  # this and `inputs` reach `data` in a snapshot
     is_quiet: bool = False  # it has no hook after it has run
     shares_hook: bool = False  # the one before it runs; see `Hooks.add`
     may_be_complex: bool = True
+    parents: tuple[LiveNode, ...] = ()
+    inputs: tuple[tuple[int, int] | None, ...] = ()
     leaf: Leaf | None = None
     origin: LiveNode | None = None
     is_watched: bool = False  # observers hear when it is about to run
@@ -110,8 +110,7 @@ class Graph:
         else:
             described = self._repeats.describe([*new], results, stack, call)
         made = self._copy(described, op, stack, origin.call if origin else self.modules.current)
-        for grad_fn, edges in new.items():
-            _link(grad_fn, edges)
+        _link(new)
         if origin is not None:
             for live in made:
                 if live.leaf is None:
@@ -132,7 +131,9 @@ class Graph:
         inputs = tuple((parent.data.id, 0) for parent in parents)
         data.placeholder = data.result = True
         self.count += 1
-        return LiveNode(data, self._owner, call, self.training_passes, tuple(parents), inputs)
+        live = LiveNode(data, self._owner, call, self.training_passes)
+        live.parents, live.inputs = tuple(parents), inputs
+        return live
 
     def unshare_hooks(self, nodes: Iterable[GradFn]) -> None:
         """The program hooks their tensors, or asks for those tensors' gradients."""
@@ -172,20 +173,35 @@ class Graph:
         """The innermost loop of a forward pass."""
         iteration, call_id = self.timeline.current, None if call is None else call.data.id
         made = []
-        for grad_fn, description, saved in nodes:
-            name, is_quiet = description.name, description.is_quiet
-            data = Node(self.count, name, op, stack, iteration.index, call_id, _NONE, (), _NONE)
-            data.outputs, data.result = description.outputs, description.is_result
+        for grad_fn, kind, saved in nodes:
+            data = Node(
+                self.count,
+                kind.name,
+                op,
+                stack,
+                iteration.index,
+                call_id,
+                _NONE,
+                kind.outputs,
+                _NONE,
+                kind.is_result,
+            )
             self.count += 1
-            live = LiveNode(data, self._owner, call, self.training_passes, (), (), saved, is_quiet)
-            live.shares_hook = description.shares_hook
-            live.may_be_complex = description.may_be_complex
-            grad_fn.metadata[KEY] = live
-            if name == "AccumulateGrad":
+            live = grad_fn.metadata[KEY] = LiveNode(
+                data,
+                self._owner,
+                call,
+                self.training_passes,
+                saved,
+                kind.is_quiet,
+                kind.shares_hook,
+                kind.may_be_complex,
+            )
+            if kind.name == "AccumulateGrad":
                 self._add_leaf(live, grad_fn.variable)
             else:
                 iteration.nodes.append(live)
-            self.hooks.add(grad_fn, description.shares_hook, is_quiet)
+            self.hooks.add(grad_fn, kind.shares_hook, kind.is_quiet)
             made.append(live)
         return made
 
@@ -200,17 +216,18 @@ class Graph:
             self.unnamed.append(leaf)
 
 
-def _link(grad_fn: GradFn, edges: Edges) -> None:
-    live: LiveNode = grad_fn.metadata[KEY]
-    parents: list[LiveNode] = []
-    inputs: list[tuple[int, int] | None] = []
-    for each, output in edges:
-        if each is None:
-            inputs.append(None)
-            continue
-        parent: LiveNode = each.metadata[KEY]
-        parents.append(parent)
-        inputs.append((parent.data.id, output))
-        if parent.data.id ^ live.data.id >= _STRETCH and parent.leaf is None:
-            internals.free_without_recursion(grad_fn, edges)
-    live.parents, live.inputs = tuple(parents), tuple(inputs)
+def _link(new: dict[GradFn, Edges]) -> None:
+    for grad_fn in new:
+        live: LiveNode = grad_fn.metadata[KEY]
+        parents: list[LiveNode] = []
+        inputs: list[tuple[int, int] | None] = []
+        for each, output in new[grad_fn]:
+            if each is None:
+                inputs.append(None)
+                continue
+            parent: LiveNode = each.metadata[KEY]
+            parents.append(parent)
+            inputs.append((parent.data.id, output))
+            if parent.data.id ^ live.data.id >= _STRETCH and parent.leaf is None:
+                internals.free_without_recursion(grad_fn, new[grad_fn])
+        live.parents, live.inputs = tuple(parents), tuple(inputs)

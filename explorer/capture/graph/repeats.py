@@ -38,7 +38,7 @@ KEEP_THE_NORM = frozenset(
     for name in names
 )
 # With no slope above 1, these cannot be where a gradient stops being finite.
-_TAME = KEEP_THE_NORM | {
+TAME = KEEP_THE_NORM | {
     f"{name}Backward0" for name in ("Add", "Sigmoid", "Tanh", "Relu", "Split", "UnsafeSplit")
 }
 _CONSTANTS = frozenset(
@@ -213,7 +213,7 @@ def _quiet(described: Described) -> set[GradFn]:
     return {
         node
         for node in inner
-        if node.name() in _TAME
+        if node.name() in TAME
         and all(
             (edge[0] in inner and senders[edge] == 1)
             or (node.name() == TRANSPOSE and type(edge[0]) is internals.AccumulateGrad)

@@ -93,7 +93,7 @@ def _summarised(
     cells = values.take(_positions(info.shape, values.device)).to(_cell_dtype(info.dtype))
     real = values.abs() if values.is_complex() else values
     low, high = real.aminmax()
-    non_zeros = real.count_nonzero()
+    non_zeros = real.bool().count_nonzero()  # on floats it is six times slower after a ReLU
     if not real.is_floating_point() or (may_look and math.isfinite(high.item() - low.item())):
         return cells, (low, high, non_zeros)
     low = real.nan_to_num(math.inf, math.inf, math.inf).min()
