@@ -17,6 +17,7 @@ from explorer.reporters import json_line
 from explorer.reporters.terminal import render
 from explorer.rules.selection import RuleNames, Selection
 from explorer.runner import probing
+from explorer.summary import light
 from explorer.trace.endings import Error, StopReason
 
 
@@ -30,11 +31,13 @@ class Run:
         ignore: RuleNames | None = None,
         values: bool = True,
         steps: int | None = None,
+        light: bool = False,
     ) -> None:
         if steps is not None and not (isinstance(steps, Integral) and steps > 0):
             raise ValueError(f"`steps` must be a whole number above 0, or None, not {steps!r}.")
         self._values = values
         self._steps = steps
+        self._light = light
         self._selection = Selection.of(select, ignore)
         self._recorder: Recorder | None = None
         self._report: Report | None = None
@@ -43,7 +46,10 @@ class Run:
         self._is_open = False
 
     def __enter__(self) -> Run:
-        recorder = Recorder(on_progress=self._end_after_steps, values=self._values).__enter__()
+        recorder = Recorder(
+            on_progress=self._end_after_steps, values=self._values, light=self._light
+        )
+        recorder.__enter__()
         self._recorder, self._report, self._is_open = recorder, None, True
         stack = recorder.stacks.all[recorder.stacks.current()]
         self._file = stack[0].file if stack else "<unknown>"
@@ -81,6 +87,9 @@ class Run:
         trace = recorder.trace()
         if stop is not None:
             trace.status, trace.error = "stopped", stop
+        if light.needs_closer_look(trace):
+            advice = "Without `light=True` it records every iteration."
+            light.left_open(trace, "`record()` does not rerun your code.", advice)
         if self._file == "<unknown>":  # opened by a library, such as pytest
             self._file = next(iter(trace.sources), self._file)
         self._report = pipeline.report_without_reruns(self._file, trace, self._selection)
@@ -145,6 +154,7 @@ def record(
     ignore: RuleNames | None = None,
     values: bool = True,
     steps: int | None = None,
+    light: bool = False,
 ) -> Run:
     """Record the autograd work done inside a `with` block.
 
@@ -154,5 +164,7 @@ def record(
     `select` lists the only rules whose findings are wanted, and `ignore` those that are not.
     With `values=False`, what is saved or shown holds no element of any tensor.
     With `steps`, the recording ends after that many training steps, and the block carries on.
+    With `light`, the routine iterations of a long run are only watched. A small model then runs
+    several times faster, but a fault that first shows in one of them is reported without its cause.
     """
-    return Run(select=select, ignore=ignore, values=values, steps=steps)
+    return Run(select=select, ignore=ignore, values=values, steps=steps, light=light)

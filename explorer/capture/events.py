@@ -137,6 +137,26 @@ class BackwardEnd(Event):
     returned: Gradients  # by `autograd.grad`
 
 
+class LightPass(Struct):
+    """A pass that was only watched."""
+
+    index: int
+    iteration: int
+    stack: int
+    accumulates: bool
+    create_graph: bool
+    is_scaled: bool = False  # by a `GradScaler`
+    loss: float | None = None  # before that
+    norms: Sequence[float | None] = ()  # of the optimizers' gradients or those returned, if read
+    leaves: Sequence[Leaf | None] = ()  # of those, if one has had no gradient in a full iteration
+
+
+class LightPasses(Event):
+    """They come in batches, but always before the next pass that is recorded in full."""
+
+    passes: list[LightPass]
+
+
 class FailedBackward(Event):
     backward: Backward
     roots: list[LiveNode]

@@ -9,7 +9,7 @@ import linecache
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from types import CodeType
 from typing import Any
@@ -68,11 +68,13 @@ keeps_graph: Callable[[], bool] = torch._C._autograd._get_current_graph_task_kee
 factories: Callable[[], set[Any]] = torch.utils._device._device_constructors
 without_top_mode = torch.overrides._pop_mode_temporarily
 modes: Callable[[], list[Any]] = torch.overrides._get_current_function_mode_stack
-push_mode: Callable[[Any], None] = torch.overrides._push_mode
-pop_mode: Callable[[], Any] = torch.overrides._pop_mode
+mode_count: Callable[[], int] = torch._C._len_torch_function_stack
+push_mode: Callable[[Any], None] = torch._C._push_on_torch_function_stack
+pop_mode: Callable[[], Any] = torch._C._pop_torch_function_stack
 
 in_functorch: Callable[[], bool] = torch._C._are_functorch_transforms_active
 is_autocasting: Callable[[], bool] = torch._C._is_any_autocast_enabled
+next_node_number: Callable[[], int] = torch._C._autograd._get_sequence_nr  # as `age` gives it
 is_tracing: Callable[[], bool] = torch._C._is_tracing
 
 # The file and the function that are on the stack while code from `torch.compile` runs.
@@ -158,6 +160,21 @@ def is_compiled(module: nn.Module) -> bool:
 
 def never_compile(code: CodeType) -> None:
     torch._dynamo.eval_frame.skip_code(code)
+
+
+def is_torchs_optimizer(optimizer: object) -> bool:
+    return type(optimizer).__module__.startswith("torch.optim.")
+
+
+def plain_norms(tensors: list[Tensor]) -> Sequence[Tensor]:
+    """Their 2-norms in one call, or none if any is sparse, has a graph or might overflow."""
+    for tensor in tensors:
+        if tensor.dtype is torch.float16 or tensor.requires_grad:
+            return ()
+    try:
+        return torch._foreach_norm(tensors)
+    except (RuntimeError, TypeError):
+        return ()
 
 
 def top_mode() -> object:

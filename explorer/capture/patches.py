@@ -36,6 +36,14 @@ def wrap(undo: ExitStack, target: Target, around: Callable[..., Any]) -> None:
     undo.callback(restore)
 
 
+def replace(undo: ExitStack, target: Target, make: Callable[[Any], Callable[..., Any]]) -> None:
+    """As `wrap` for a plain function, with a frame less: `make(original)` takes its place."""
+    owner, name = target
+    original = vars(owner)[name]
+    setattr(owner, name, functools.wraps(original)(make(original)))
+    undo.callback(setattr, owner, name, original)
+
+
 def wrap_construction(undo: ExitStack, cls: type, around: Callable[..., Any]) -> None:
     """As `wrap`, for calls of a class whose metaclass is its own."""
     meta: Any = type(cls)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from types import TracebackType
 from typing import Any
 
@@ -11,6 +11,7 @@ from explorer.capture import emitters, events, remarks
 from explorer.capture.context import Context, Simulate
 from explorer.capture.graph import snapshot
 from explorer.capture.graph.nodes import LiveNode
+from explorer.capture.light.emitters import TWO_LEVEL_EMITTERS
 from explorer.capture.observer import Observer
 from explorer.capture.observers import OBSERVERS, OF_VALUES
 from explorer.capture.probes import PROBES
@@ -33,9 +34,14 @@ class Recorder:
         on_progress: Callable[[], None] = lambda: None,
         extra_observers: Iterable[type[Observer]] = (),
         values: bool = True,
+        light: bool = False,
+        full_at: Collection[int] = (),
     ) -> None:
-        """Without `values`, the trace holds no element of any tensor."""
-        self._context = context = Context(names or {}, simulate, on_progress)
+        """Without `values`, the trace holds no element of any tensor.
+
+        With `light`, routine iterations are only watched, unless they are near one in `full_at`.
+        """
+        self._context = context = Context(names or {}, simulate, on_progress, light, full_at)
         self._values = values
         self.stacks = context.stacks
         self._probes = [probe(context) for probe in PROBES]
@@ -52,7 +58,8 @@ class Recorder:
         context = self._context
         context.undo.callback(self._in_use.release)
         context.shield.install(context.undo)
-        emitters.install(context)
+        for emitter in TWO_LEVEL_EMITTERS if context.levels.may_go_light else emitters.EMITTERS:
+            emitter(context).install()
         for observer in self._observers:
             with context.shield.harmless(type(observer).__name__):
                 observer.install()
@@ -82,7 +89,8 @@ class Recorder:
         self._context.caller_records_processes = True
 
     def report_to(self, on_progress: Callable[[], None]) -> None:
-        """For a new process, which should be heard from at its first node."""
+        """For a new process, which should be heard from at its first node, and in full."""
+        self._context.levels.stay_full()
         self._context.on_progress = on_progress
         self._context.report_at_next_node()
 
@@ -140,6 +148,7 @@ class Recorder:
 
     def leave_early(self) -> None:
         """After `conclude`, give the program back its plain torch before the block ends."""
+        self._context.levels.stay_full()
         emitters.uninstall_soon(self._context)
 
     def experiments_beyond(self, trace: Trace) -> Trace:
@@ -155,7 +164,7 @@ class Recorder:
 
     def trace(self) -> Trace:
         context = self._context
-        context.graph.readings.settle()
+        context.levels.catch_up()
         if self.stacks.saw_compiled_code:
             context.remarks.add(remarks.COMPILE)
         trace = Trace(

@@ -11,7 +11,7 @@ import torch
 
 from explorer.capture.remarks import Remarks, our_fault
 
-FRAMES_PER_WRAPPER = 4
+FRAMES_PER_WRAPPER = 6
 SPARE_FRAMES = 100  # for the runner below the program, and for our work on a torch call above it
 
 

@@ -88,6 +88,12 @@ class StorageFacts(Struct, eq=False, gc=False):
     def step_of(self, tensor: Tensor) -> Any:
         return self.step if self.views is None else self.views.get(id(tensor), self.step)
 
+    def forget_values(self, was_written: bool) -> None:
+        """After a light stretch. A write through `.data` leaves no sign, so no measure holds."""
+        self.extremes, self.bound = (), math.inf
+        if was_written and not self.leaves:  # a parameter's updates are no part of its past
+            self.step = self.views = None
+
     def add(self, write: Write) -> None:
         self.extremes, self.bound = (), math.inf
         last = self.writes[-1] if self.writes else None

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from explorer.cli.options import Commands, add_values_option
-from explorer.hosting.settings import NO_VALUES
+from explorer.cli.options import Commands, add_recording_options
+from explorer.hosting.settings import FULL, NO_VALUES
 from explorer.runner import launch
 from explorer.runner.environment import with_copy
 
@@ -37,7 +37,7 @@ def add_parser(commands: Commands) -> None:
         "--port", type=port, metavar="N", help="(default: the first free one from 8501 on)"
     )
     parser.add_argument("--no-browser", action="store_true", help="only print the address")
-    add_values_option(parser)
+    add_recording_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -54,6 +54,8 @@ def run(args: argparse.Namespace) -> int:
             args.error(f"{args.file} cannot be read: {error.strerror}.{hint}")
     if not args.values:
         environment[NO_VALUES] = "1"
+    if args.full:
+        environment[FULL] = "1"
 
     server: dict[str, Any] = {"port": args.port} if args.port else {}
     server |= {"headless": True} if args.no_browser else {}

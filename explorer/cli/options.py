@@ -70,7 +70,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
         metavar="GB",
         help="stop a script that uses more memory (default: three quarters of what is free)",
     )
-    add_values_option(parser)
+    add_recording_options(parser)
 
 
 def add_nproc_option(parser: argparse.ArgumentParser) -> None:
@@ -82,7 +82,14 @@ def add_nproc_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_values_option(parser: argparse.ArgumentParser) -> None:
+def add_recording_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--full",
+        action="store_true",
+        default=settings.records_in_full(),
+        help="record every iteration in full (default: routine ones are only watched, which is"
+        " several times faster)",
+    )
     parser.add_argument(
         "--no-values",
         dest="values",
@@ -123,6 +130,7 @@ def _hosted_limits(args: argparse.Namespace) -> Limits:
         memory_mb=math.ceil(args.memory * 1024) if args.memory else hosted.memory_mb,
         steps=args.steps,
         values=args.values,
+        full=args.full,
     )
     if math.isinf(hosted.seconds):
         args.error("`--hosted` needs a finite `--timeout`")
@@ -143,6 +151,7 @@ def limits(args: argparse.Namespace) -> Limits:
         output_kb=math.inf if watched or seconds == math.inf else UNWATCHED_OUTPUT_KB,
         steps=args.steps,
         values=args.values,
+        full=args.full,
         nproc=args.nproc,
         rerun_stretch=RERUN_STRETCH,
     )

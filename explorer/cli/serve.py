@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from explorer.cli import app
-from explorer.cli.options import Commands, add_values_option
+from explorer.cli.options import Commands, add_recording_options
 from explorer.hosting import remote_detection, settings
 
 HOSTS = "EXPLORER_ALLOWED_HOSTS"
@@ -39,7 +39,7 @@ def add_parser(commands: Commands) -> None:
         f" (default: ${HOSTS}, or else this machine's name and addresses)",
     )
     parser.add_argument("--lessons", metavar="FOLDER", help="more lessons, one script each")
-    add_values_option(parser)
+    add_recording_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
     environment = {"MALLOC_ARENA_MAX": "2", **os.environ, settings.FORCE: "1"}
     if not args.values:
         environment[settings.NO_VALUES] = "1"
+    if args.full:
+        environment[settings.FULL] = "1"
     if args.lessons is not None:
         if not Path(args.lessons).is_dir():
             args.error(f"{args.lessons} is not a folder.")

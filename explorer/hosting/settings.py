@@ -16,6 +16,7 @@ from explorer.runner import HOSTED, Limits
 FORCE = "EXPLORER_HOSTED"
 OPT_OUT = "EXPLORER_TRUST_REMOTE_VISITORS"
 NO_VALUES = "EXPLORER_NO_VALUES"
+FULL = "EXPLORER_FULL"
 _NO = ("", "0", "false", "no", "off")
 
 
@@ -43,6 +44,10 @@ def keeps_values(environment: Mapping[str, str] = os.environ) -> bool:
     return environment.get(NO_VALUES, "").strip().lower() in _NO
 
 
+def records_in_full(environment: Mapping[str, str] = os.environ) -> bool:
+    return environment.get(FULL, "").strip().lower() not in _NO
+
+
 def read(environment: Mapping[str, str] = os.environ) -> Settings:
     def number(name: str, default: float, least: int, most: int) -> int:
         value = environment.get(name, "").strip()
@@ -57,6 +62,7 @@ def read(environment: Mapping[str, str] = os.environ) -> Settings:
         seconds=number("EXPLORER_SECONDS", HOSTED.seconds, 1, 3600),
         memory_mb=number("EXPLORER_MEMORY_MB", HOSTED.memory_mb, 128, 1_000_000),
         values=keeps_values(environment),
+        full=records_in_full(environment),
     )
     slots = number("EXPLORER_SLOTS", min(_cores(), 8), 1, 256)
     return Settings(limits, slots, number("EXPLORER_QUEUE", 64, 1, 10_000))

@@ -8,6 +8,7 @@ from explorer.repair.reporting import report_of
 from explorer.report import Report
 from explorer.rules import diagnose
 from explorer.rules.selection import Selection
+from explorer.summary import light
 from explorer.trace import Trace
 from explorer.trace.endings import StopReason
 
@@ -16,7 +17,7 @@ _LONG_ENOUGH = (StopReason.STEPS, StopReason.TIME, StopReason.STOPPED)
 
 def report(script: Script, trace: Trace, selection: Selection) -> Report | None:
     """The graph, with the errors and warnings so far. None if another run may take its place."""
-    if not trace.passes:
+    if not trace.passes or light.needs_closer_look(trace):
         return None
     alarms = []
     if not (script.driver or script.is_completed):  # else a finding may be of our own making

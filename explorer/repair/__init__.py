@@ -22,6 +22,7 @@ from explorer.runner.job import Rerun
 from explorer.summary import fix_curve
 from explorer.syntax.source import parsed, source_of
 from explorer.trace import Trace
+from explorer.trace.sections.training import Training
 
 ITERATIONS_PAST_FAULT = 3
 EARLY_ITERATIONS = 8
@@ -80,7 +81,7 @@ class Repairer:
         self._may_be_guess = may_be_guess
         self._has_made_up_data = has_made_up_data
         self._whole_rerun_seconds = 0.0
-        self._intended: list[float | None] | None = None
+        self._intended: Training | None = None
         self._tried: dict[tuple[Edit, int], Trace] = {}  # the latest rerun
         self._early: set[tuple[str, str, int]] | None = None
 
@@ -171,7 +172,8 @@ class Repairer:
     def _rerun(self, diagnosis: Diagnosis, remedy: Remedy, edit: Edit) -> Trace:
         edits = {edit.file: edit.source}
         if not remedy.improves:
-            rerun = Rerun(edits, self._first_shown(diagnosis) + ITERATIONS_PAST_FAULT)
+            shown = self._first_shown(diagnosis)
+            rerun = Rerun(edits, shown + ITERATIONS_PAST_FAULT, full_at=(shown,))
         elif self._trace.status == "stopped":  # as far as the run went
             through = max(self._trace.iteration_count, ITERATIONS_PAST_FAULT)
             rerun = Rerun(edits, through, min_seconds=0)
@@ -281,23 +283,30 @@ class Repairer:
         That is known up to the failure. For an in-place fault it is known beyond, from a run in
         which every node saves copies.
         """
-        failure, losses = diagnosis.failure, after.training.signed_losses
+        failure = diagnosis.failure
         known = failure.progress.passes if failure else 1
-        before = self._trace.training.signed_losses[:known]
         copying = bool(failure and failure.stale)
-        if not copying and _close(before, losses):
+        if not copying and _agree(self._trace.training, after.training, known):
             return "same"
         if self._intended is None:
-            through = self._first_shown(diagnosis) + ITERATIONS_PAST_FAULT
-            reference = self._run(Rerun({}, through, 0.5, copy_saved=copying))
-            self._intended = reference.training.signed_losses
-        if len(self._intended) < len(before):
+            shown = self._first_shown(diagnosis)
+            through = shown + ITERATIONS_PAST_FAULT
+            reference = Rerun({}, through, 0.5, copy_saved=copying, full_at=(shown,))
+            self._intended = self._run(reference).training
+        if len(self._intended.losses) < min(known, len(self._trace.training.losses)):
             return "unknown"
-        if not _close(before, self._intended):
+        if not _agree(self._trace.training, self._intended, known):
             return "random"
         if copying:
             known += COMPARED_PAST_FAULT
-        return "same" if _close(self._intended[:known], losses) else "different"
+        return "same" if _agree(self._intended, after.training, known) else "different"
+
+
+def _agree(first: Training, second: Training, passes: int) -> bool:
+    """In the first so many passes, as far as both runs have kept their losses."""
+    shared = [i for i in first.later_losses if i < passes and i in second.later_losses]
+    later = ([each.later_losses[index] for index in shared] for each in (first, second))
+    return _close(first.signed_losses[:passes], second.signed_losses) and _close(*later)
 
 
 def _close(first: list[float | None], second: list[float | None]) -> bool:

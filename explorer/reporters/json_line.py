@@ -48,6 +48,8 @@ def to_dict(report: Report, viewer: Viewer | None = None) -> dict[str, Any]:
         "driver": msgspec.json.decode(msgspec.json.encode(report.driver)),
         "reindented": report.reindented,
     }
+    if trace.light.iterations:
+        fields["iterations"] = {"all": trace.iteration_count, "light": trace.light.iterations}
     if operands:
         fields["operands"] = operands
     if trace.ranks:

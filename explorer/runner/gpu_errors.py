@@ -37,7 +37,8 @@ def explain(trace: Trace, rerun: Callable[[Rerun], Trace]) -> Trace | None:
         message += " Use a smaller batch or model, or look for graphs kept between iterations."
         trace.error = replace(error, message=message)
     elif may_be_memory or _KERNEL_FAILED.search(error.message):
-        after = rerun(Rerun({}, trace.iteration_count + _ITERATIONS_PAST, hide_gpu=True))
+        through = trace.iteration_count + _ITERATIONS_PAST
+        after = rerun(Rerun({}, through, hide_gpu=True, is_shown=True))
         cause, message = after.error, f"A kernel failed on the GPU ({headline})."
         if after.status == "raised" and cause is not None and cause.line is not None:
             message += f" On simulated CUDA, this line raises {cause.type}: {cause.message}"

@@ -43,6 +43,7 @@ class Limits(Struct, frozen=True):
     steps: int | None = None  # iterations
     nproc: int | None = None  # the ranks that run the script, as under `torchrun`
     values: bool = True  # whether a trace may hold elements of tensors
+    full: bool = False  # whether even the routine iterations of a long run are recorded
     rerun_stretch: float = 1  # a rerun may last this many times the run, even beyond `seconds`
     # These bind only a confined run, for which `memory_mb` counts from the warm interpreter's size.
     scratch_mb: int = 64
@@ -71,6 +72,8 @@ class Rerun(Struct, frozen=True):
     copy_saved: bool = False  # shows what a script with an in-place fault was meant to compute
     hide_gpu: bool = False  # CUDA is simulated, even if there is a GPU
     stands_in: bool = False  # it is no trial: it is limited, followed and reported as a first run
+    is_shown: bool = False  # its trace may take the place of the first run's
+    full_at: tuple[int, ...] | None = ()  # record in full around these iterations; None: all
 
 
 STAND_IN = Rerun({}, 0, stands_in=True)
@@ -86,6 +89,7 @@ class Job(Struct):
     arguments: tuple[str, ...] = ()  # percent-encoded, since they need not be valid Unicode
     steps: int | None = None
     values: bool = True
+    full: bool = False
     hidden: tuple[str, ...] = ()  # paths that a rerun must not find
     caps: Caps | None = None
     nproc: int | None = None

@@ -70,8 +70,9 @@ class Runner:
         rerun: Rerun | None = None,
     ) -> Trace:
         job = Job(script.name, script.text, "", "", device, rerun, steps=self.limits.steps)
-        may_be_shown = not job.is_trial or (job.rerun is not None and job.rerun.hide_gpu)
+        may_be_shown = not job.is_trial or (rerun is not None and rerun.is_shown)
         job.values = self.limits.values and may_be_shown
+        job.full = self.limits.full or (rerun is not None and rerun.full_at is None)
         job.nproc = None if self.confined else self.limits.nproc
         job.arguments = tuple(quote(os.fsencode(argument)) for argument in self.arguments)
         trace = self._run_or_refuse(script, job, watch or Watch())

@@ -8,6 +8,7 @@ from explorer.intake.places import cell_file
 from explorer.intake.script import DRIVER, STAND_INS
 from explorer.line_diff import LineMatcher
 from explorer.report import Edit, Report
+from explorer.summary import light
 from explorer.trace import Trace
 from explorer.trace.endings import Error
 from explorer.trace.graph import Leaf
@@ -72,7 +73,7 @@ def checked(trace: Trace) -> str:
         words += " How well it learns, and faults that depend on the real data, were not judged."
     elif DRIVER in trace.sources or not trace.history.losses:
         words += " How well it learns was not judged."
-    return words
+    return f"{words} {light.coverage(trace)}".strip()
 
 
 def torch_says(warning: Error) -> str:

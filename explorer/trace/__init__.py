@@ -35,6 +35,7 @@ from explorer.trace.sections.history import History
 from explorer.trace.sections.hooks import GradientHook
 from explorer.trace.sections.influence import Influence
 from explorer.trace.sections.input_scales import InputScales
+from explorer.trace.sections.light import Light
 from explorer.trace.sections.lineage import Lineage
 from explorer.trace.sections.loss_calls import CtcCall, LossCall
 from explorer.trace.sections.missing_attribute import MissingAttribute
@@ -109,6 +110,7 @@ class Trace(Struct):
     recurrence_probes: list[RecurrenceProbe] = []
     influence: Influence = field(default_factory=Influence)
     softmaxes_of_one: list[SoftmaxOfOne] = []
+    light: Light = field(default_factory=Light)
     values: Values = field(default_factory=Values)
     warnings: list[Error] = []  # torch's own
     started_process: bool = False  # one that may have trained, and that was not recorded

@@ -19,6 +19,7 @@ Gap = Literal[
     "function-not-probed",
     "experiments-running",  # only in the trace that comes before them
     "experiments-cut-short",
+    "watched-lightly",  # something showed there, and no rerun recorded it
     "model-not-run",
     "not-judged",  # what was found depends on stand-ins
     "unknown",  # a saved trace of version 1 does not say

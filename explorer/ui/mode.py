@@ -82,5 +82,5 @@ def _host() -> Host:
 @functools.cache
 def _local(for_file: bool) -> Direct:
     """The opened file gets the environment of the command that opened it."""
-    limits = Limits(values=settings.keeps_values())
+    limits = Limits(values=settings.keeps_values(), full=settings.records_in_full())
     return Direct(Runner(limits, inherit_environment=(for_file and copied()) or False))

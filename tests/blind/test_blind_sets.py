@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import pytest
-
 from explorer import pipeline
 
 pytestmark = pytest.mark.blind

@@ -67,6 +67,7 @@ class Simulation(TorchFunctionMode):
         super().__init__()
         self.active = active
         self.used = False
+        self.was_asked = False  # whether there is a GPU
         self.loses_track = False
         self._on_clash = on_clash
         self._undo = ExitStack()
@@ -230,6 +231,7 @@ class Simulation(TorchFunctionMode):
             if _asked_by_torch() and not for_autocast:
                 return original(*args, **kwargs)
             if name in api.ONLY_ASK and not self.active:
+                self.was_asked = True
                 # Told that there is no GPU, a script leaves tensors behind that it would move.
                 self.loses_track = self.loses_track or _may_choose_a_device(_calling_frame())
                 return original(*args, **kwargs)

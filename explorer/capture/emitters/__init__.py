@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from torch.compiler import is_compiling
 from torch.optim import Optimizer
@@ -17,10 +18,13 @@ from explorer.capture.emitters.ops import Ops
 from explorer.capture.emitters.optimizers import Optimizers
 
 
-def install(context: Context) -> None:
-    """All of it lasts until `context.undo` is closed."""
-    for emitter in (ModuleCalls, Optimizers, Constructors, Functions, Engine, Ops):
-        emitter(context).install()
+class Emitter(Protocol):
+    def install(self) -> None:
+        """All of it lasts until `context.undo` is closed."""
+
+
+Emitters = tuple[Callable[[Context], Emitter], ...]
+EMITTERS: Emitters = (ModuleCalls, Optimizers, Constructors, Functions, Engine, Ops)
 
 
 def uninstall_soon(context: Context) -> None:

@@ -63,9 +63,10 @@ class Optimizers:
             return
         context.report_at_next_node()
         context.phases.end_step()
-        if self._steps_of(optimizer) or _was_skipped(optimizer):
+        if self._steps_of(optimizer) or was_skipped(optimizer):
             return
-        context.emit(Observer.after_step, events.OptimizerEvent("step", context.site(), optimizer))
+        method = Observer.after_light_step if context.levels.is_light else Observer.after_step
+        context.emit(method, events.OptimizerEvent("step", context.site(), optimizer))
         self._timeline.step(optimizer)
 
     def _steps_of(self, optimizer: Optimizer) -> int:
@@ -97,8 +98,10 @@ class Optimizers:
         self._context.emit(Observer.on_failed_op, failed)
 
 
-def _was_skipped(optimizer: Optimizer) -> bool:
+def was_skipped(optimizer: Optimizer) -> bool:
     """After an overflow a `GradScaler` still calls a fused optimizer, whose kernel does nothing."""
     found_inf = getattr(optimizer, "found_inf", None)
+    if not isinstance(found_inf, Tensor):
+        return False
     with internals.unobserved():
-        return isinstance(found_inf, Tensor) and bool(found_inf)
+        return bool(found_inf)

@@ -202,9 +202,7 @@ class Passes:
             graph.timeline.current.index,
             graph.stacks.current(),
             [root.data.id for root in roots],
-            accumulates=bool(kwargs.get("accumulate_grad", True)),
-            retain_graph=bool(args[1] if len(args) > 1 else kwargs.get("keep_graph")),
-            create_graph=bool(args[2] if len(args) > 2 else kwargs.get("create_graph")),
+            *flags_of(args, kwargs),
             before_node=graph.count,
         )
         graph.passes += 1
@@ -250,6 +248,15 @@ def _may_be_skipped(outputs: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
 def _is_at_risk(node: LiveNode, norm: Reading) -> bool:
     """Whether even a quiet node could make a NaN: from an infinity, or from what it saved."""
     return node.data.non_finite is not None or (type(norm) is float and norm == INF)
+
+
+def flags_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[bool, bool, bool]:
+    """From the engine's arguments: whether a pass accumulates, retains its graph, and makes one."""
+    return (
+        bool(kwargs.get("accumulate_grad", True)),
+        bool(args[1] if len(args) > 1 else kwargs.get("keep_graph")),
+        bool(args[2] if len(args) > 2 else kwargs.get("create_graph")),
+    )
 
 
 def _is_worse(sent: tuple[Any, ...], received: tuple[Any, ...]) -> bool:

@@ -49,6 +49,7 @@ class LiveIteration:
     index: int
     nodes: deque[LiveNode] = field(default_factory=lambda: deque(maxlen=MAX_NODES))
     passes: list[LivePass] = field(default_factory=list)
+    is_whole: bool = True  # none of it was only watched lightly
 
 
 class Timeline:
@@ -57,20 +58,38 @@ class Timeline:
         self.training_steps = 0  # that have ended, with the next one begun
         self.has_had_optimizer = False
         self.has_stepped = False
+        self.left_out = 0  # the iterations that are not whole
+        self.is_after_update = False  # no node was made since a step, or since an iteration's end
         self._optimizers: set[int] = set()  # the ids of those alive
         self._pinned = {0: self.current}
-        self._recent = deque([self.current], maxlen=KEEP_LAST)
+        self._earlier: deque[LiveIteration] = deque(maxlen=KEEP_LAST)  # the latest whole ones
         self._stepped: set[int] = set()
+        self._stepped_before: set[int] = set()  # in the iteration before
         self._stacks = stacks
         self._places: set[Hashable] = set()  # that made nodes before the first step
         self._ended = False
-        self._passes_in_step = 0
+        self._passes_in_iteration = self._passes_in_step = 0
         self._step_ended = False
 
     @property
     def kept(self) -> list[LiveIteration]:
-        kept = self._pinned | {iteration.index: iteration for iteration in self._recent}
+        kept = self._pinned | {iteration.index: iteration for iteration in self._recent()}
         return [kept[index] for index in sorted(kept)]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether the next node is likely to begin an iteration, even if an optimizer is idle."""
+        return self.is_after_update and (self._ended or self._stepped == self._stepped_before)
+
+    @property
+    def may_turn(self) -> bool:
+        """Whether `forward` must hear of a light node. Most of them change nothing."""
+        return self.is_after_update or len(self._optimizers) > 1 or self.current.is_whole
+
+    def leave_out(self) -> None:
+        """Part of this iteration was not recorded, so only a failure in it can have it kept."""
+        self.left_out += self.current.is_whole
+        self.current.is_whole = False
 
     def forward(self, stack: int) -> None:
         """A node is about to be made at `stack`."""
@@ -81,11 +100,14 @@ class Timeline:
             if self._step_ended or self._stepped:
                 self.training_steps += 1
                 self._passes_in_step, self._step_ended = 0, False
+            if self.current.is_whole:
+                self._earlier.append(self.current)
             self.current = LiveIteration(self.current.index + 1)
-            self._recent.append(self.current)
             if self.current.index < KEEP_FIRST:
                 self._pinned[self.current.index] = self.current
+            self._stepped_before, self._passes_in_iteration = self._stepped, 0
             self._stepped, self._places, self._ended = set(), set(), False
+        self.is_after_update = False
         if not self._stepped:
             self._places.add(place)
 
@@ -94,10 +116,19 @@ class Timeline:
         passes.append(live)
         if len(passes) > MAX_PASSES:
             del passes[MAX_PASSES // 2]
-        last = not self._optimizers and not live.data.create_graph
+        self._count_pass(live.data.create_graph)
+
+    def light_backward(self, create_graph: bool) -> None:
+        self.leave_out()
+        self._count_pass(create_graph)
+
+    def _count_pass(self, create_graph: bool) -> None:
+        last = not self._optimizers and not create_graph
+        self._passes_in_iteration += 1
         self._passes_in_step += 1
         self._step_ended |= last or self._passes_in_step >= MAX_PASSES_IN_STEP
-        self._ended |= self._step_ended or len(passes) == MAX_PASSES
+        self._ended |= self._step_ended or self._passes_in_iteration >= MAX_PASSES
+        self.is_after_update = self._ended
 
     def add_optimizer(self, optimizer: object) -> None:
         key = id(optimizer)
@@ -108,10 +139,14 @@ class Timeline:
 
     def step(self, optimizer: object) -> None:
         self.has_stepped = True
-        if self.current.passes or self.current.nodes:
+        if self.current.passes or self.current.nodes or not self.current.is_whole:
+            self.is_after_update = True
             self._stepped.add(id(optimizer))
             self._ended = self._ended or self._stepped >= self._optimizers
 
     def pin(self) -> None:
         """Keep this iteration and the one before it, whatever follows."""
-        self._pinned |= {iteration.index: iteration for iteration in list(self._recent)[-2:]}
+        self._pinned |= {each.index: each for each in [*list(self._earlier)[-1:], self.current]}
+
+    def _recent(self) -> list[LiveIteration]:
+        return [*self._earlier, *[self.current] * self.current.is_whole][-KEEP_LAST:]

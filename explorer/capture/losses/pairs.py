@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -55,6 +55,31 @@ class Pair(NamedTuple):
     threshold: float = 0  # above which a binary prediction says yes
     ignore_index: int | None = None
     may_be_no_loss: bool = False  # only the use of its result can tell
+
+
+class Roles(NamedTuple):
+    """A `Pair` without its tensors, to find it again in a call of which we know nothing else."""
+
+    task: Task
+    prediction: int  # these two are positions among the inputs
+    target: int
+    target_dtype: torch.dtype
+    details: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, op: events.Op, pair: Pair) -> Roles:
+        positions = {id(tensor): index for index, tensor in enumerate(op.inputs)}
+        prediction = positions[id(pair.prediction)]
+        target = positions.get(id(pair.target), 1 - prediction)  # a product's may have been cast
+        return cls(pair.task, prediction, target, pair.target.dtype, pair[3:])
+
+    def pair_in(self, op: events.Op) -> Pair | None:
+        prediction, target = op.inputs[self.prediction], op.inputs[self.target]
+        if not (has_real_values(prediction) and has_real_values(target)):
+            return None
+        if target.dtype is not self.target_dtype:
+            target = target.to(self.target_dtype)
+        return Pair(self.task, prediction, target, *self.details)
 
 
 class Pairs:

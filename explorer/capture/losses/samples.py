@@ -14,6 +14,7 @@ from explorer.trace.sections.loss_calls import LabelOrder, Measures
 DENSE_ITERATIONS = 64
 DENSE_ITERATIONS_OF_TINY_BATCHES = 256
 TINY_BATCH = 4
+LIGHT_THINNING = 3
 # The same for the calls within one iteration.
 DENSE_TRAINING_CALLS = 8
 DENSE_EVALUATION_CALLS = 64
@@ -25,6 +26,7 @@ HUGE = 1e30  # for a NaN or an infinity, which JSON lacks
 
 class Samples:
     def __init__(self, trains: bool) -> None:
+        self.trains = trains
         self.calls = 0
         self.iterations = 0  # in which the loss was called
         self.last_iteration = -1
@@ -50,6 +52,19 @@ class Samples:
             return False
         self._next_call = call + 1 + call // self._dense_calls
         return True
+
+    def next_when_light(self) -> int:
+        """The iteration that is worth a look, at what one costs in a light run."""
+        latest = self.last_iteration
+        return latest + 2 + LIGHT_THINNING * latest // self._dense_iterations
+
+    def count(self, iteration: int) -> None:
+        """A call that cannot be measured."""
+        self.calls += 1
+        if iteration != self.last_iteration:
+            self.iterations += 1
+            self.last_iteration, self._calls, self._next_call = iteration, 0, math.inf
+        self._calls += 1
 
     def add(self, batch: Batch) -> None:
         if not self.batches and batch.size <= TINY_BATCH:

@@ -27,6 +27,7 @@ from explorer.capture.observers import (
     gradients,
     ignored_flags,
     input_scales,
+    late_signs,
     leaf_names,
     loss_calls,
     losses,
@@ -100,6 +101,7 @@ OBSERVERS: list[type[Observer]] = [
     child_processes.ChildProcesses,
     ddp.Ddp,
     torch_warnings.TorchWarnings,
+    late_signs.LateSigns,
     values.ValuesAndGradients,  # after `Finiteness`, whose marks it reads
 ]
 OF_VALUES = {values.ValuesAndGradients}  # left out of a recording without values

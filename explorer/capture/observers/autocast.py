@@ -41,6 +41,7 @@ class Autocast(Observer):
         self._stale: dict[int, StaleCast] = {}  # by region
         self._latest: dict[int, int] = {}  # the iteration of each one's latest use
         self._referenced: list[LiveNode | Leaf] = []
+        context.levels.stay_full_while(lambda: bool(self._stale))
 
     def install(self) -> None:
         self.context.wrap((torch.autocast, "__enter__"), self._enter)

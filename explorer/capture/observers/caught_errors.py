@@ -14,6 +14,7 @@ class CaughtErrors(Observer):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
         self._failed_calls: Counter[int] = Counter()  # by the stack of the outermost module's call
+        context.levels.stay_full_while(lambda: bool(self._failed_calls))
 
     def on_failed_module_call(self, call: events.FailedModuleCall) -> None:
         graph = self.context.graph

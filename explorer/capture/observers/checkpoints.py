@@ -139,7 +139,7 @@ class Checkpoints(Observer):
         self, generator: Original, function: Any, /, *args: Any, **kwargs: Any
     ) -> Any:
         """Torch runs the function between the generator's steps, and later what that is given."""
-        if not torch.is_grad_enabled():
+        if not torch.is_grad_enabled() or self.context.levels.is_light:
             return generator(function, *args, **kwargs)
         with internals.unobserved():
             use = self._begin("non-reentrant", Region(self._around), None)

@@ -30,6 +30,7 @@ class Ddp(Observer):
         super().__init__(context)
         self._rank = self._world_size = 0
         self._reducers: list[Reducer] = []
+        context.levels.stay_full_while(lambda: bool(self._reducers) or self._world_size > 1)
         self._is_listening = False
 
     def install(self) -> None:

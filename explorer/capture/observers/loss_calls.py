@@ -6,6 +6,7 @@ import contextlib
 import math
 import weakref
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,7 +19,15 @@ from explorer.capture.graph.nodes import LiveNode
 from explorer.capture.losses.answers import CASTS, MASKS, Answers
 from explorer.capture.losses.batches import measure
 from explorer.capture.losses.constancy import Constancy
-from explorer.capture.losses.pairs import BUILT_IN, DIFFERENCES, EQUALITIES, PICKS, Pair, Pairs
+from explorer.capture.losses.pairs import (
+    BUILT_IN,
+    DIFFERENCES,
+    EQUALITIES,
+    PICKS,
+    Pair,
+    Pairs,
+    Roles,
+)
 from explorer.capture.losses.samples import Samples, measures_of
 from explorer.capture.observer import Observer, for_ops
 from explorer.trace import Trace
@@ -102,11 +111,25 @@ class LossCalls(Observer):
             if place.unconfirmed_calls > MAX_UNCONFIRMED_CALLS:
                 self._unconfirmed.pop(op.site.stack, None)
                 return
+        self.context.levels.on_repeat(key, partial(self._repeated, place, Roles.of(op, pair)))
+        self._sample(place, op, pair)
+
+    def _repeated(self, place: _Place, roles: Roles, op: events.Op | None) -> None:
+        if place.unconfirmed_calls is not None:
+            return
+        if op is not None and (pair := roles.pair_in(op)):
+            self._sample(place, op, pair)
+        else:
+            place.samples.count(self._graph.timeline.current.index)
+
+    def _sample(self, place: _Place, op: events.Op, pair: Pair) -> None:
         if place.constancy.holds and pair.prediction.requires_grad:
             place.constancy.look(pair.target, self._graph.readings)
         if not place.samples.is_due(self._graph.timeline.current.index):
             return
-        if pair.task == "labels":
+        if place.samples.trains and self.context.levels.may_go_light:
+            self.context.levels.look_at(place.samples.next_when_light())
+        if pair.task == "labels" and not self.context.levels.is_light:
             self._answers.compare(pair.target, op.outputs[0])
         if batch := measure(pair, self._sequences(pair)):
             if pair.prediction.is_cpu and self._graph.readings.at_once:

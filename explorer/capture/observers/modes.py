@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -70,9 +71,8 @@ class LayerModes(Observer):
             if op.site.phase in (Phase.CHECKPOINT, Phase.RECOMPUTATION):
                 return
             place = self._places[key] = self._new_place(op, call, nodes if has_grad else [])
-        layer, iteration = place.layer, self._graph.timeline.current.index
-        if iteration != layer.last_iteration:
-            layer.last_iteration, layer.iterations = iteration, layer.iterations + 1
+        self._count(place.layer)
+        self.context.levels.on_repeat(key, partial(self._repeated, place))
         if place.is_active and not place.trains:
             self._measure(op, place)
 
@@ -100,6 +100,17 @@ class LayerModes(Observer):
             for place in self._idle_in_training()
             if place.node
         ]
+
+    def _count(self, layer: Layer) -> None:
+        iteration = self._graph.timeline.current.index
+        if iteration != layer.last_iteration:
+            layer.last_iteration, layer.iterations = iteration, layer.iterations + 1
+
+    def _repeated(self, place: _Place, _: events.Op | None) -> None:
+        """What was last measured there still stands."""
+        self._count(place.layer)
+        if place.passes >= 0:
+            place.passes = self._graph.passes
 
     def _new_place(self, op: events.Op, call: ModeCall, nodes: list[LiveNode]) -> _Place:
         modules, iteration = self._graph.modules, self._graph.timeline.current.index

@@ -41,9 +41,11 @@ class Optimizers(Observer):
         self._trained = context.shared(TrainedLeaves)
         self._optimizers: list[Optimizer] = []
         self._alive: dict[int, _LiveOptimizer] = {}  # by the id of torch's object
+        context.levels.stay_full_while(self._is_idle)
 
     def on_new_optimizer(self, event: events.OptimizerEvent) -> None:
         self._find_or_add(event)
+        self.context.levels.record_soon()
 
     def on_zero_grad(self, call: events.ZeroGrad) -> None:
         live = self._alive.get(id(call.owner))
@@ -87,9 +89,18 @@ class Optimizers(Observer):
         live.data.empty_steps += not any(norms)
         self._loop.add("step", step.site, live.data.id)
 
+    def after_light_step(self, step: events.OptimizerEvent) -> None:
+        self._find_or_add(step).data.steps += 1
+
     def fill(self, trace: Trace) -> None:
         trace.training.optimizers = self._optimizers
         trace.training.events = self._loop.events
+
+    def _is_idle(self) -> bool:
+        """Whether none has stepped, or one only without gradients. A light step counts as real."""
+        stepping = [live.data for live in self._alive.values() if live.data.steps]
+        is_empty = any(each.empty_steps == each.steps for each in stepping)
+        return is_empty or (bool(self._alive) and not stepping)
 
     def _read_early(self, live: _LiveOptimizer, optimizer: torch.optim.Optimizer) -> None:
         if live.keeps_gradients:

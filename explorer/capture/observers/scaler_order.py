@@ -15,9 +15,9 @@ from torch.optim import Optimizer
 from explorer.capture import events, internals
 from explorer.capture.context import Context, Original
 from explorer.capture.graph.nodes import LiveNode
+from explorer.capture.loss_scales import LossScales
 from explorer.capture.observer import Observer, for_ops
 from explorer.capture.observers.shared.failure_log import FailureLog
-from explorer.capture.observers.shared.loss_scales import LossScales
 from explorer.capture.stacks import called_by_user
 from explorer.trace import Trace
 from explorer.trace.graph import Leaf

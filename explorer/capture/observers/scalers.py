@@ -14,12 +14,13 @@ from torch.nn import utils
 from explorer.capture import events, internals
 from explorer.capture.context import Context, Original
 from explorer.capture.graph.readings import Reading
+from explorer.capture.loss_scales import LossScales
 from explorer.capture.observer import Observer, for_ops
-from explorer.capture.observers.shared.loss_scales import LossScales
 from explorer.trace import Trace
 from explorer.trace.sections.updates import ScaledClip, ScaledSteps
 
 MAX_PLACES = 16
+SKIPS_IN_A_ROW = 4  # a scaler that is only trying a larger scale skips fewer
 
 
 class Scalers(Observer):
@@ -36,6 +37,7 @@ class Scalers(Observer):
         self._factor: Tensor | None = None  # that the gradients now hold
         # It counts only once the scaler unscales, since a program may have done that by hand.
         self._clip: tuple[int, float] | None = None  # its stack and its limit
+        context.levels.stay_full_while(lambda: any(x.skipped for x in self._steps.values()))
 
     def install(self) -> None:
         wrap = self.context.wrap
@@ -58,6 +60,8 @@ class Scalers(Observer):
 
     def after_step(self, step: events.OptimizerEvent) -> None:
         self._has_stepped, self._factor, self._clip = True, None, None
+
+    after_light_step = after_step
 
     def fill(self, trace: Trace) -> None:
         trace.updates.scaled_steps = list(self._steps.values())
@@ -108,6 +112,9 @@ class Scalers(Observer):
         self._used.add(scaler)
         steps.calls += 1
         steps.skipped = 0 if self._has_stepped else steps.skipped + 1
+        if steps.skipped == SKIPS_IN_A_ROW and self.context.levels.is_light:
+            iteration = self.context.graph.timeline.current.index
+            self.context.levels.notice("skipped-steps", iteration, stack)
         if steps.skipped:
             self._readings.later(partial(_keep_scale, steps), [self._reading(scale)])
         return result

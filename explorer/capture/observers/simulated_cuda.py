@@ -38,6 +38,7 @@ class SimulatedCuda(Observer):
         if self.context.simulate != "never":
             self._simulation.install(self.context.undo)
             self.context.interceptor = self._simulation
+            self.context.levels.aside.objections.append(self._needs_every_call)
 
     def on_fast_path(self, call: events.ModuleCall) -> None:
         if self._simulation.active:
@@ -70,6 +71,12 @@ class SimulatedCuda(Observer):
             trace.error = Error(predicted.type, f"{predicted.message} (predicted for CUDA)", *where)
         elif trace.error and self.context.simulate != "never" and is_gap(trace.error.message):
             trace.remarks.append(remarks.SIMULATION_GAP)
+
+    def _needs_every_call(self) -> bool:
+        """A script that speaks of CUDA and never asks whether there is a GPU may yet use one."""
+        if self._simulation.active or self._simulation.was_asked:
+            return self._simulation.active
+        return any("cuda" in text for text in self.context.stacks.sources.values())
 
     def _is_prediction(self, failure: Failure) -> bool:
         is_simulated_error = self._simulation.active and failure.clash is not None and failure.fatal

@@ -55,13 +55,14 @@ def _diagnose(trace: Trace, loss: Loss) -> Diagnosis | None:
         return None
     targets = "the targets" if call.by_hand else operand_name(trace, loss.frame, 1, "the targets")
     is_cut_out = call.target_born is not None and call.target_born.op in paths.LAYOUTS - {"float"}
+    sampled = " among those that were sampled" if trace.light.iterations else ""
     return warning_at(
         cause,
         loss.node,
         f"Every value in {f'`{origin.name}`' if origin else targets} is the same, so the model"
         " only learns to give that value.",
         related=[(None if is_cut_out else born, "they are computed here"), *loss.lines],
-        evidence=[f"No two targets differed, in {call.iterations:,} iterations."],
+        evidence=[f"No two targets differed{sampled}, in {call.iterations:,} iterations."],
         advice="Check the units, the threshold or the look-up that makes the targets.",
     )
 

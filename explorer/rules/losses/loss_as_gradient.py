@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from explorer.rules.base import Diagnosis, remedy_at, syntax
 from explorer.rules.findings import warning_at
 from explorer.rules.rule import Rule
+from explorer.summary.light import among_recorded
 from explorer.syntax.expressions import argument, is_library, keyword, last_name, receiver
 from explorer.syntax.source import Change, Source
 from explorer.trace import Trace
@@ -72,7 +73,7 @@ def _diagnose(trace: Trace, backward: Backward) -> Diagnosis | None:
         site,
         root,
         f"`{name}` is passed to its own `backward`, which multiplies every gradient by it.",
-        evidence=[f"The gradients of {applied} such passes were applied."],
+        evidence=[f"The gradients of {applied} such passes were applied{among_recorded(trace)}."],
         advice="The argument is the gradient to start from. A loss of one element needs none.",
         remedies=lambda: [remedy_at(trace, site, title, rewrite)],
     )

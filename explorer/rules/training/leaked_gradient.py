@@ -17,6 +17,7 @@ from explorer.rules.base import Diagnosis, listed, quoted, remedy_at, syntax
 from explorer.rules.findings import placeholder, warning_at
 from explorer.rules.rule import Rule
 from explorer.rules.training.evidence.leaks import Leak, leaks
+from explorer.summary.light import among_recorded
 from explorer.syntax.expressions import last_name, receiver
 from explorer.syntax.source import Change, Source
 from explorer.trace import Trace
@@ -55,7 +56,10 @@ def _diagnose(trace: Trace, leak: Leak) -> Diagnosis | None:
         placeholder(trace, "backward", caption, leak.own.stack, leak.roots),
         f"{step} also applies the gradients of {other}, which is there for {other_step}.",
         related=[(other_site, "this pass leaves them"), (trace.site(leak.step.stack), "the step")],
-        evidence=[f"{applied} such passes left gradients in {names}, and nothing cleared them."],
+        evidence=[
+            f"{applied} such passes left gradients in {names}{among_recorded(trace)}, and nothing"
+            " cleared them."
+        ],
         advice="Clear this optimizer's gradients just before its own `backward`.",
         remedies=lambda: [remedy_at(trace, site, "Clear them before this pass", rewrite)],
         subject=leak.step.optimizer,

@@ -29,6 +29,7 @@ from explorer.rules.rule import Rule
 from explorer.rules.shared import frameworks
 from explorer.rules.shared.out_of_place import write_target
 from explorer.rules.shared.training_loop import gradients_ready, running_in, statement_in
+from explorer.summary.light import among_recorded
 from explorer.syntax.expressions import last_name, receiver
 from explorer.syntax.source import Change, Source, source_of, variable_at, walk
 from explorer.trace import Trace
@@ -276,7 +277,7 @@ class _Loop:
         evidence = (
             f"{piling[0].reused} updates of {self._names(piling)} included gradients that had"
         )
-        evidence += " already been applied."
+        evidence += f" already been applied{among_recorded(trace)}."
         own = [event for event in self._clears if event.optimizer is not None]
         site = trace.site((own[0] if own else backward).stack)
         message = (
@@ -318,7 +319,8 @@ class _Loop:
         if not fates or not all(0 < used <= lost for used, lost in fates):
             return None
         step, clear = self._steps[0], self._clears[0]
-        evidence = f"{fates[0][1]} of {sum(fates[0])} gradients were cleared without being applied."
+        evidence = f"{fates[0][1]} of {sum(fates[0])} gradients were cleared without being applied"
+        evidence += f"{among_recorded(trace)}."
         found = syntax(trace, trace.site(step.stack))
         inner = syntax(trace, trace.site(backward.stack))
         if found and inner and found[0].loop(found[1]) is not inner[0].loop(inner[1]):

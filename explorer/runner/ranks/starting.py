@@ -93,7 +93,9 @@ def new_recorder(job: Job, on_progress: Callable[[], None] = lambda: None) -> Re
     simulate: Simulate = "always" if job.device == "cuda" or hide_gpu else "on-demand"
     if process.has_gpu():
         simulate = "never"
-    return Recorder({job.path: job.name}, simulate, on_progress, values=job.values)
+    light, full_at = not job.full, (job.rerun and job.rerun.full_at) or ()
+    names = {job.path: job.name}
+    return Recorder(names, simulate, on_progress, values=job.values, light=light, full_at=full_at)
 
 
 def enter_spawned(folder: Path, job: Job, key: str, place: str) -> None:

@@ -74,6 +74,16 @@ class LearningRates(Observer):
             add = partial(live.groups[index].add, iteration)
             self._graph.readings.later(add, [self._reading(group.get("lr"))])
 
+    def after_light_step(self, step: events.OptimizerEvent) -> None:
+        """By a shorter way, where the rates are plain numbers."""
+        live, groups = self._alive.get(id(step.optimizer)), step.optimizer.param_groups
+        rates = [group.get("lr") for group in groups]
+        if live is None or len(rates) != len(live.groups) or set(map(type, rates)) != {float}:
+            self.before_step(step)
+            return
+        for curve, rate in zip(live.groups, rates, strict=True):
+            curve.add(self._graph.timeline.current.index, [rate])
+
     def fill(self, trace: Trace) -> None:
         trace.history.rates = [
             replace(curve.data, rates=curve.data.rates | dict([curve.latest]))

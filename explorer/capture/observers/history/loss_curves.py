@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from explorer.capture import events
 from explorer.capture.context import Context
 from explorer.capture.graph.readings import Reading
+from explorer.capture.loss_scales import LossScales
 from explorer.capture.observer import Observer
-from explorer.capture.observers.shared.loss_scales import LossScales
 from explorer.trace import Trace
 from explorer.trace.graph import Backward, Leaf
 from explorer.trace.sections.history import LossCurve, LossPoint, pooled
@@ -50,9 +50,18 @@ class _LiveCurve:
             points[SINGLE_POINTS:] = [pooled(points[at : at + 2]) for at in pairs]
             self.width *= 2
         if len(points) > SINGLE_POINTS and points[-1].count < self.width:
-            points[-1] = pooled([points[-1], point])
+            points[-1] = _joined(points[-1], point)
         else:
             points.append(point)
+
+
+def _joined(old: LossPoint, new: LossPoint) -> LossPoint:
+    """As `pooled`, by a shorter way for one more ordinary loss. This runs for every pass."""
+    if not (old.finite and new.finite) or max(abs(old.mean), abs(new.mean), old.spread) > 1e100:
+        return pooled([old, new])
+    finite, step = old.finite + 1, new.mean - old.mean
+    spread = math.hypot(old.spread, step / math.sqrt(finite)) * math.sqrt(old.finite / finite)
+    return LossPoint(old.iteration, old.count + 1, finite, old.mean + step / finite, spread)
 
 
 class LossCurves(Observer):
@@ -61,8 +70,12 @@ class LossCurves(Observer):
         self._readings = context.graph.readings
         self._scales = context.shared(LossScales)
         self._curves: list[_LiveCurve] = []
+        self._latest: dict[tuple[int, bool], _LiveCurve] = {}  # by stack, and by `accumulates`
         self._loss: Reading = None  # of the pass that is running
         self._reached: dict[int, Leaf] = {}
+        # One line trains several models in turn. A light pass could not tell which.
+        self._takes_turns = False
+        context.levels.stay_full_while(lambda: self._takes_turns)
 
     def before_backward(self, start: events.BackwardStart) -> None:
         self._loss, self._reached = None, {}
@@ -79,7 +92,17 @@ class LossCurves(Observer):
             return
         if len(curve.leaves) < MAX_LEAVES:
             curve.leaves |= self._reached
+        key = end.backward.stack, end.backward.accumulates
+        previous, self._latest[key] = self._latest.get(key, curve), curve
+        if previous is not curve and curve.data.points:
+            self._takes_turns = True
         self._readings.later(partial(curve.add, end.backward.iteration), [self._loss])
+
+    def on_light_passes(self, batch: events.LightPasses) -> None:
+        for watched in batch.passes:
+            curve = self._latest.get((watched.stack, watched.accumulates))
+            if curve is not None and (watched.accumulates or not watched.create_graph):
+                curve.add(watched.iteration, [watched.loss])
 
     def fill(self, trace: Trace) -> None:
         trace.history.losses = [

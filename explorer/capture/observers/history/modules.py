@@ -11,9 +11,9 @@ from torch.nn.parameter import is_lazy
 
 from explorer.capture import events
 from explorer.capture.context import Context
+from explorer.capture.loss_scales import LossScales
 from explorer.capture.observer import Observer
 from explorer.capture.observers.shared.leaf_samples import LeafSamples
-from explorer.capture.observers.shared.loss_scales import LossScales
 from explorer.capture.observers.shared.sampling import Sampling, rounded
 from explorer.capture.observers.shared.trained_leaves import TrainedLeaves
 from explorer.trace import Trace
@@ -54,6 +54,7 @@ class ModuleHistories(Observer):
         # Of the pass that is running.
         self._iteration: int | None = None
         self._scale: Tensor | None = None
+        context.levels.on_going_light.append(self._samples.awaiting.clear)
 
     def on_new_optimizer(self, event: events.OptimizerEvent) -> None:
         self._is_stale = True

@@ -20,7 +20,8 @@ class FailureLog:
     def __init__(self, context: Context) -> None:
         self.failures: list[Failure] = []
         self.nodes: list[LiveNode] = []  # that they refer to
-        self._graph = context.graph
+        self._graph, self._levels = context.graph, context.levels
+        self._levels.stay_full_while(lambda: bool(self.failures))
         # Programs catch errors from forward calls all the time, so only the latest is held.
         self._tentative: tuple[Failure, LiveNode] | None = None
         self._latest: tuple[int, Failure] | None = None  # the exception's id; it holds frames
@@ -88,6 +89,7 @@ class FailureLog:
         self.failures.append(failure)
         self.nodes.append(node)
         self._graph.timeline.pin()
+        self._levels.notice_unless_recorded("error", failure.stack)
         if node.data.placeholder:
             self._graph.timeline.current.nodes.append(node)
 

@@ -18,7 +18,7 @@ class Sampling:
     def iteration(self) -> int | None:
         """The current iteration's index, if it is to be measured."""
         index = self._timeline.current.index
-        if index >= self._next:
+        if index >= self._next and self._timeline.current.is_whole:
             self._latest, self._next = index, index + max(1, index // GAP_SHARE)
         return index if index == self._latest else None
 

@@ -28,9 +28,10 @@ class _Gradient:
 class TrainedLeaves:
     """Backward passes bring the gradients. Steps and updates by hand apply them."""
 
-    def __init__(self, _context: Context) -> None:
+    def __init__(self, context: Context) -> None:
         self.leaves: dict[int, Leaf] = {}
         self._gradients: dict[int, _Gradient] = {}
+        context.levels.on_going_light.append(self._forget_waiting)
 
     def remember(self, leaf: Leaf) -> None:
         if len(self.leaves) < MAX_LEAVES:
@@ -61,3 +62,8 @@ class TrainedLeaves:
             leaf.reused += gradient.spent and bool(gradient.waiting)
             gradient.settle(leaf.used)
             gradient.spent = True
+
+    def _forget_waiting(self) -> None:
+        """What becomes of these gradients will not be seen."""
+        for gradient in self._gradients.values():
+            gradient.waiting.clear()

@@ -1,6 +1,7 @@
+from types import SimpleNamespace
+
 import torch
 from torch import nn
-from types import SimpleNamespace
 
 torch.manual_seed(22)
 config = SimpleNamespace(vocab=20, dim=10, fix_emb=True, penalty=0.1)

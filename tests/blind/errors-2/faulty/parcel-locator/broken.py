@@ -1,4 +1,5 @@
 import argparse
+
 import torch
 from torch import nn
 

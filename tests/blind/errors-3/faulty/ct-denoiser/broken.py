@@ -1,6 +1,6 @@
 import torch
-from torch import nn, optim
 import torch.nn.functional as F
+from torch import nn, optim
 
 torch.manual_seed(2)
 clean = F.interpolate(torch.rand(64, 1, 3, 3), size=10, mode="bilinear")

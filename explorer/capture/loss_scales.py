@@ -19,6 +19,8 @@ class LossScales:
     def __init__(self, context: Context) -> None:
         self._graph = context.graph
         self._scaled: deque[tuple[int, Tensor]] = deque(maxlen=16)  # a node, and its factor
+        self._latest: Tensor | None = None
+        self._scaled_passes: set[int] = set()  # their stacks
 
     def scale(self, scale: Original, scaler: GradScaler, /, *args: Any, **kwargs: Any) -> Any:
         """Wraps `GradScaler.scale`."""
@@ -26,7 +28,8 @@ class LossScales:
         with internals.unobserved():
             if (factor := internals.loss_scale(scaler)) is not None:
                 nodes = self._graph.of(tensors_in([result]))
-                self._scaled.extend((node.data.id, factor.clone()) for node in nodes)
+                self._latest = factor.clone()
+                self._scaled.extend((node.data.id, self._latest) for node in nodes)
         return result
 
     def factor(self, roots: Iterable[LiveNode]) -> Tensor | None:
@@ -41,4 +44,17 @@ class LossScales:
         if loss is None:
             return None
         factor = self.factor(start.roots)
-        return loss.detach() if factor is None else loss.detach() / factor.to(loss.device)
+        if factor is not None:
+            self._scaled_passes.add(start.backward.stack)
+        return _unscaled(loss, factor)
+
+    def is_scaled(self, stack: int) -> bool:
+        return stack in self._scaled_passes
+
+    def unscaled_by_latest(self, loss: Tensor) -> Tensor:
+        """For a light pass from a line that `is_scaled`. It has no nodes to go by."""
+        return _unscaled(loss, self._latest)
+
+
+def _unscaled(loss: Tensor, factor: Tensor | None) -> Tensor:
+    return loss.detach() if factor is None else loss.detach() / factor.to(loss.device)

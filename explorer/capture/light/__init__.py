@@ -1,0 +1,1 @@
+"""Watches the routine iterations of a long run cheaply. See docs/long-runs.md."""

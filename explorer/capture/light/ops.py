@@ -1,0 +1,106 @@
+"""The mode of a recording that may go light. It records a call, or only looks at it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from torch import Tensor, is_grad_enabled
+from torch.compiler import is_compiling
+
+from explorer.capture import events, internals
+from explorer.capture.context import Context
+from explorer.capture.emitters.ops import Ops
+from explorer.capture.light.routine import Routine
+from explorer.capture.tensors import tensors_in
+
+# These give no tensor, so they are no part of what a program computes with.
+_ONLY_READ = frozenset(
+    {"size", "dim", "numel", "__len__", "is_floating_point", "is_complex", "item", "tolist"}
+    | {"__float__", "__int__", "__bool__", "__index__", "__format__", "__repr__"}
+)
+_PROFILER = "_record_function"  # torch puts a pair of these calls around each step
+_TENSOR_ATTRIBUTES = frozenset({"grad", "data", "T", "mT", "H", "mH", "real", "imag"})
+_ABOUT_GRADIENTS = frozenset({"backward", "grad", "register_hook"})
+
+
+class TwoLevelOps(Ops):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._levels, self._routine = context.levels, context.shared(Routine)
+        self._older = 0  # storages with a lower id are from before this full stretch
+        self._levels.aside.mode = self
+        self._levels.before_waking.append(self._note_storages)
+
+    def install(self) -> None:
+        super().install()
+        self._context.undo.callback(self._levels.aside.end)
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        context, levels = self._context, self._levels
+        if is_compiling() or not levels.may_go_light or context.has_concluded:
+            return super().__torch_function__(func, types, args, kwargs)
+        name = getattr(func, "__name__", "")
+        arguments = (*args, *kwargs.values()) if kwargs else args
+        call, builds_on_unseen = None, False
+        try:
+            if what := self._worth_knowing(func, name):
+                stack = context.stacks.current(own_frames=1)
+                call = levels.meet(stack, (what, is_grad_enabled()), arguments)
+                self._routine.saw_op()
+                if levels.has_been_light and not levels.is_light:
+                    builds_on_unseen = self._catch_up_on(tensors_in(arguments))
+        except Exception:  # an operand that cannot be described, such as a symbolic shape
+            levels.stay_full()
+        if not levels.is_light:
+            count = self._graph.count
+            result = super().__torch_function__(func, types, args, kwargs)
+            if builds_on_unseen and self._graph.count > count:
+                self._graph.timeline.leave_out()  # its older nodes were copied with the wrong line
+            return result
+
+        first, kwargs = internals.next_node_number(), kwargs or {}
+        if context.interceptor is None:
+            result = func(*args, **kwargs)
+        else:
+            result = context.interceptor.call(func, name, args, kwargs)
+        if call is None:
+            return result
+        try:
+            if what in _ABOUT_GRADIENTS:
+                levels.note_if_missed(call)
+            else:
+                self._routine.made_nodes(call, first)
+            if call.on_repeat:
+                site, inputs = context.site(call.stack), tensors_in(arguments)
+                op = events.Op(name, site, func, args, kwargs, inputs, tensors_in((result,)), [])
+                self._routine.repeat(call, op)
+        except Exception as error:
+            context.shield.note(name, error)
+        return result
+
+    def _worth_knowing(self, func: Any, name: str) -> str:
+        """The call's name, or "" for one that never changes the level."""
+        if name in _ONLY_READ or name.startswith(_PROFILER):
+            return ""
+        attribute: str = func.__self__.__name__ if name in ("__get__", "__set__") else ""
+        if name == "__get__" and attribute not in _TENSOR_ATTRIBUTES:
+            return ""
+        context = self._context
+        if context.phases.steps and context.phases.library_step(own_frames=2):
+            return ""
+        return "" if context.is_out_of_sight() else attribute or name
+
+    def _note_storages(self) -> None:
+        self._older = self._graph.storages.reserve(0)
+
+    def _catch_up_on(self, operands: list[Tensor]) -> bool:
+        """Forget the past of those that were written to. Returns whether any has unseen nodes."""
+        with internals.unobserved():
+            for tensor in operands:
+                facts = self._graph.storages.facts(tensor)
+                known = facts.writes[-1].versions[1] if facts.writes else 0
+                if facts.id < self._older:
+                    facts.forget_values(was_written=internals.version(tensor) > known)
+        return self._levels.has_unseen_graph(operands)

@@ -1,0 +1,187 @@
+"""The landmarks of an update: backward passes, `zero_grad` and steps."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from functools import partial
+from sys import _getframe
+from threading import get_ident
+from typing import Any
+
+from torch import nn
+from torch.compiler import is_dynamo_compiling
+from torch.optim import Optimizer
+
+from explorer.capture import events, internals, patches
+from explorer.capture.context import Context, Original
+from explorer.capture.emitters.engine import Engine
+from explorer.capture.emitters.optimizers import Optimizers, was_skipped
+from explorer.capture.light.calls import KnownCall
+from explorer.capture.light.ledger import Ledger
+from explorer.capture.light.routine import Routine, Shortcut
+from explorer.capture.observer import Observer
+
+
+class TwoLevelEngine(Engine):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._levels, self._routine = context.levels, context.shared(Routine)
+        self._ledger = context.shared(Ledger)
+
+    def install(self) -> None:
+        context, plain = self._context, getattr(*internals.ENGINE)
+        super().install()
+        patches.replace(context.undo, internals.ENGINE, partial(self._watching, plain))
+
+    def _run(self, engine: Original, /, *args: Any, **kwargs: Any) -> Any:
+        known = self._routine.arrive("backward", (), may_switch=False)
+        self._levels.depth += 1
+        try:
+            result = super()._run(engine, *args, **kwargs)
+        finally:
+            self._levels.depth -= 1
+        self._routine.leave(None, known, makes_nodes=True)
+        return result
+
+    def _watching(self, plain: Original, recorded: Original) -> Original:
+        context, levels, routine, ledger = self._context, self._levels, self._routine, self._ledger
+        graph = context.graph
+
+        def run(outputs: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if is_dynamo_compiling() or not levels.is_light:
+                return recorded(outputs, *args, **kwargs)
+            if graph.in_backward:  # a reentrant checkpoint's
+                return plain(outputs, *args, **kwargs)
+            if get_ident() != routine.thread or context.has_concluded or internals.in_functorch():
+                return recorded(outputs, *args, **kwargs)  # which only notes that it is unseen
+            stack = context.stacks.current()
+            shortcut = None if levels.depth else routine.take(stack)
+            known = None if shortcut else routine.arrive("backward", (), may_switch=False)
+            routine.before_backward(outputs)
+            watched = ledger.begin(stack, args, kwargs)
+            levels.depth += 1
+            graph.in_backward = True
+            try:
+                if levels.aside.is_aside:
+                    result = plain(outputs, *args, **kwargs)
+                else:
+                    with context.intercepting():
+                        result = plain(outputs, *args, **kwargs)
+            except Exception:
+                levels.notice_unless_recorded("caught-error", stack)
+                raise
+            finally:
+                graph.in_backward = False
+                levels.depth -= 1
+            try:
+                ledger.end(watched, outputs, result, shortcut.call if shortcut else known)
+                if shortcut:
+                    routine.took(shortcut)
+                elif known:
+                    levels.note_if_missed(known)
+                    routine.leave(stack, known, makes_nodes=True)
+            except Exception as error:
+                context.shield.note("backward", error)
+            return result
+
+        return run
+
+
+class TwoLevelOptimizers(Optimizers):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._levels, self._routine = context.levels, context.shared(Routine)
+        self._listeners = context.dispatcher.listeners(Observer.after_light_step)
+        self._key: Hashable = None  # of the call that is on its way to `_zero_grad`
+        # Of a step that runs with no mode, one of these is set.
+        self._shortcut: Shortcut | None = None
+        self._looked_at: KnownCall | None = None
+
+    def install(self) -> None:
+        plain = {owner: vars(owner)["zero_grad"] for owner in (Optimizer, nn.Module)}
+        super().install()
+        for owner, original in plain.items():
+            shortened = partial(self._shortened, original)
+            patches.replace(self._context.undo, (owner, "zero_grad"), shortened)
+
+    def _shortened(self, plain: Original, watched: Original) -> Original:
+        levels, routine = self._levels, self._routine
+
+        def zero_grad(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if is_dynamo_compiling() or levels.depth:
+                return watched(owner, *args, **kwargs)
+            key = id(type(owner)), _getframe(1).f_lasti
+            if (shortcut := routine.take(key)) is None:
+                self._key = key
+                return watched(owner, *args, **kwargs)
+            result = plain(owner, *args, **kwargs)
+            routine.took(shortcut)
+            return result
+
+        return zero_grad
+
+    def _zero_grad(self, zero_grad: Original, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        levels, key, self._key = self._levels, self._key, None
+        known = self._routine.arrive("zero_grad", (owner,))
+        levels.depth += 1
+        try:
+            if not levels.is_light:
+                result = super()._zero_grad(zero_grad, owner, *args, **kwargs)
+            else:
+                if known is not None:
+                    levels.aside.begin()  # it makes three calls for each parameter
+                result = zero_grad(owner, *args, **kwargs)
+        finally:
+            levels.depth -= 1
+        self._routine.leave(key, known)
+        return result
+
+    def _before_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        if is_dynamo_compiling():
+            return
+        context, levels, routine = self._context, self._levels, self._routine
+        # Torch's own optimizers run none of the program's code, unless they are given a closure.
+        is_plain = len(args) == 1 and not kwargs and internals.is_torchs_optimizer(optimizer)
+        key, known = ("step", id(optimizer)), None
+        self._shortcut = self._looked_at = None
+        routine.is_in_plain_step = is_plain
+        if not levels.depth and (shortcut := routine.take(key)):
+            if is_plain and not context.phases.steps:
+                self._shortcut = shortcut
+                return
+            routine.took(shortcut)
+        elif context.is_watching():
+            context.shared(Ledger).follow(optimizer)
+            known = routine.arrive(key, (), is_step=True)
+        else:
+            return
+        if not levels.is_light:
+            super()._before_step(optimizer, args, kwargs)
+        else:
+            arguments = [*args, *kwargs.values()]
+            context.phases.begin_step(id(optimizer), context.site().stack, arguments)
+            if known is not None:
+                levels.note_if_missed(known)
+        if known is not None and is_plain and levels.is_light and levels.aside.begin():
+            self._looked_at = known
+        else:
+            routine.leave(key, known)
+
+    def _after_step(self, optimizer: Optimizer, args: Any, kwargs: Any) -> None:
+        if is_dynamo_compiling():
+            return
+        shortcut, known = self._shortcut, self._looked_at
+        self._shortcut = self._looked_at = None
+        self._routine.is_in_plain_step = False
+        if shortcut is None:
+            super()._after_step(optimizer, args, kwargs)
+            if known is not None:
+                self._routine.leave(("step", id(optimizer)), known)
+            elif self._levels.is_light:
+                self._routine.pause()
+            return
+        if not was_skipped(optimizer):
+            step = events.OptimizerEvent("step", self._context.site(shortcut.call.stack), optimizer)
+            self._context.dispatcher.send(self._listeners, step)
+            self._timeline.step(optimizer)
+        self._routine.took(shortcut)
