@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks import browser, classroom, ours, peers, workloads
+from benchmarks import browser, classroom, long_runs, ours, peers, workloads
 from benchmarks.measure import best_times, in_fresh_process, prepare
 from explorer import pipeline
 from explorer.runner import Runner
@@ -21,6 +21,19 @@ ROUNDS = 5
 STEPS = 1000
 TORCHVIZ_SECONDS = 20
 PRESETS = Path(__file__).resolve().parents[1] / "presets"
+
+
+def training() -> Rows:
+    with Runner() as runner:
+        pipeline.check_text("pass", runner)  # its fork server imports torch
+        for name, text, target in (
+            (f"{long_runs.ITERATIONS:,} iterations of an MLP with Adam", long_runs.HEALTHY, 1.5),
+            (f"A fault at iteration {long_runs.FAULT_AT:,}, with its fix", long_runs.FAULTY, 5),
+        ):
+            ways = partial(long_runs.plain, text), partial(long_runs.checked, text, runner)
+            plain, own = best_times(3, *ways)
+            figure = f"{own / plain:.2f}× plain ({own:.1f} s)"
+            yield f"{name}, under `check`", f"{target}× plain", figure, f"plain {plain:.1f} s"
 
 
 def cells() -> Rows:
@@ -177,6 +190,7 @@ def hosted() -> Rows:
 PARTS: dict[str, Callable[[], Rows]] = {
     part.__name__: part
     for part in (
+        training,
         cells,
         picture,
         transformer,
