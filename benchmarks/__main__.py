@@ -38,8 +38,8 @@ def training() -> Rows:
 
 def cells() -> Rows:
     for name, work, target in (
-        ("two LSTMCells", workloads.two_cells(STEPS), "0.6× anomaly mode"),
-        ("a hand-written cell", workloads.hand_written_cell(STEPS), ""),
+        ("two LSTMCells", workloads.two_cells(STEPS), "0.4× anomaly mode"),
+        ("a hand-written cell", workloads.hand_written_cell(STEPS), "0.7× anomaly mode"),
     ):
         ways = peers.plain, peers.anomaly_mode, ours.diagnosed
         plain, anomaly, own = best_times(ROUNDS, *(partial(way, work) for way in ways))
@@ -63,7 +63,7 @@ def picture() -> Rows:
     torchviz = f"{seconds / plain:.0f}× plain" if seconds else f"no picture in {TORCHVIZ_SECONDS} s"
     yield (
         "Two LSTMCells, from model to finished picture",
-        "1.25× torchview",
+        "0.75× torchview",
         f"{own / torchview:.2f}× torchview, {own / plain:.1f}× plain",
         f"torchview {torchview / plain:.1f}× plain, forward only; torchviz {torchviz}",
     )

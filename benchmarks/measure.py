@@ -30,11 +30,12 @@ def prepare() -> None:
 
 
 def cpu_seconds() -> float:
-    """Of this process and its children, such as the one that lays graphs out."""
+    """Of this process and its descendants, which run scripts and lay graphs out."""
     own = psutil.Process()
     ended = own.cpu_times()
     alive = [child.cpu_times() for child in own.children(recursive=True)]
-    children = ended.children_user + ended.children_system + sum(t.user + t.system for t in alive)
+    children = ended.children_user + ended.children_system
+    children += sum(t.user + t.system + t.children_user + t.children_system for t in alive)
     return time.process_time() + children
 
 

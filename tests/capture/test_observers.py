@@ -41,9 +41,10 @@ for fault in (loss.backward, lambda: nn.Linear(2, 2)(torch.ones(3)), lambda: Twi
 """)
 
 
-def record_every_event(*extra_observers):
-    with pytest.raises(KeyError), Recorder(extra_observers=extra_observers) as recorder:
-        variables = run_plain(EVERY_EVENT)
+def record_every_event(*extra_observers, text=EVERY_EVENT):
+    recorder = Recorder(extra_observers=extra_observers, light=text != EVERY_EVENT)
+    with pytest.raises(KeyError), recorder:
+        variables = run_plain(text)
         raise KeyError
     recorder.conclude(variables)
     return variables, recorder.trace()
@@ -62,9 +63,10 @@ def test_an_observer_that_raises_harms_neither_the_program_nor_the_next_observer
         return ()
 
     observers = [type(f.__name__, (Observer,), {method: f}) for f in (broken, working)]
-    variables, trace = record_every_event(*observers)
+    text = EVERY_EVENT.replace("range(2)", "range(60)") if "light" in method else EVERY_EVENT
+    variables, trace = record_every_event(*observers, text=text)
     assert calls["next"] == calls["broken"] > 0
-    assert_same_training(variables, run_plain(EVERY_EVENT), exact=True)
+    assert_same_training(variables, run_plain(text), exact=True)
     assert "unrecorded-call" in trace.gaps
     assert len(trace.function_probes) == len(trace.recurrence_probes) == 1  # they come last
 
