@@ -24,11 +24,13 @@ PRESETS = Path(__file__).resolve().parents[1] / "presets"
 
 
 def training() -> Rows:
+    late = f"at iteration {long_runs.FAULT_AT:,}, found and its fix verified"
     with Runner() as runner:
         pipeline.check_text("pass", runner)  # its fork server imports torch
         for name, text, target in (
             (f"{long_runs.ITERATIONS:,} iterations of an MLP with Adam", long_runs.HEALTHY, 1.5),
-            (f"A fault at iteration {long_runs.FAULT_AT:,}, with its fix", long_runs.FAULTY, 5),
+            (f"A wrong dtype {late}", long_runs.WRONG_DTYPE, 5),
+            (f"An in-place write {late}", long_runs.IN_PLACE, 5),
         ):
             ways = partial(long_runs.plain, text), partial(long_runs.checked, text, runner)
             plain, own = best_times(3, *ways)

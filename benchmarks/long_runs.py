@@ -39,8 +39,10 @@ for step in range(1, {ITERATIONS} + 1):
         print(step, loss.item())
 """
 HEALTHY = _SCRIPT.replace("        FAULT\n", "")
-# The dearest kind of error to verify: one more rerun finds the losses that the script should have.
-FAULTY = _SCRIPT.replace("FAULT", f"if step >= {FAULT_AT}:\n            h *= 0.5")
+_LATE = _SCRIPT.replace("FAULT", f"if step >= {FAULT_AT}:\n            FAULT")
+WRONG_DTYPE = _LATE.replace("FAULT", "h = h.double()")
+# The dearest kind to verify: one more rerun finds the losses that the script should have.
+IN_PLACE = _LATE.replace("FAULT", "h *= 0.5")
 
 
 def plain(text: str) -> None:

@@ -10,6 +10,7 @@ from types import TracebackType
 from typing import Any
 
 from explorer import pipeline
+from explorer.capture.light.levels import Plan
 from explorer.capture.recorder import Recorder
 from explorer.capture.stacks import user_frames
 from explorer.report import Finding, Report
@@ -47,7 +48,7 @@ class Run:
 
     def __enter__(self) -> Run:
         recorder = Recorder(
-            on_progress=self._end_after_steps, values=self._values, light=self._light
+            on_progress=self._end_after_steps, values=self._values, plan=Plan(self._light)
         )
         recorder.__enter__()
         self._recorder, self._report, self._is_open = recorder, None, True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -15,7 +15,7 @@ from explorer.capture.call_sites import CallSite
 from explorer.capture.dispatch import Dispatcher
 from explorer.capture.graph.modules import Modules
 from explorer.capture.graph.nodes import Graph
-from explorer.capture.light.levels import Levels
+from explorer.capture.light.levels import Levels, Plan
 from explorer.capture.phases import Phases
 from explorer.capture.remarks import Remarks
 from explorer.capture.shield import Shield
@@ -43,14 +43,13 @@ class Context:
         names: dict[str, str],
         simulate: Simulate,
         on_progress: Callable[[], None],
-        light: bool = False,
-        full_at: Collection[int] = (),
+        plan: Plan,
     ) -> None:
         self.simulate = simulate
         self.stacks = Stacks(names)
         self.phases = Phases()
         self.graph = Graph(self.stacks, Modules(self.stacks), Storages())
-        self.levels = Levels(self.graph, light, full_at)
+        self.levels = Levels(self.graph, plan)
         self.remarks = Remarks()
         self.shield = Shield(self.remarks)
         self.dispatcher = Dispatcher(self.shield)

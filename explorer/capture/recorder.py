@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 from types import TracebackType
 from typing import Any
 
@@ -12,6 +12,7 @@ from explorer.capture.context import Context, Simulate
 from explorer.capture.graph import snapshot
 from explorer.capture.graph.nodes import LiveNode
 from explorer.capture.light.emitters import TWO_LEVEL_EMITTERS
+from explorer.capture.light.levels import Plan
 from explorer.capture.observer import Observer
 from explorer.capture.observers import OBSERVERS, OF_VALUES
 from explorer.capture.probes import PROBES
@@ -20,6 +21,8 @@ from explorer.capture.stacks import message_of
 from explorer.trace import Trace
 from explorer.trace.endings import Error
 from explorer.trace.graph import Leaf, Progress
+
+IN_FULL = Plan()
 
 
 class Recorder:
@@ -34,14 +37,10 @@ class Recorder:
         on_progress: Callable[[], None] = lambda: None,
         extra_observers: Iterable[type[Observer]] = (),
         values: bool = True,
-        light: bool = False,
-        full_at: Collection[int] = (),
+        plan: Plan = IN_FULL,
     ) -> None:
-        """Without `values`, the trace holds no element of any tensor.
-
-        With `light`, routine iterations are only watched, unless they are near one in `full_at`.
-        """
-        self._context = context = Context(names or {}, simulate, on_progress, light, full_at)
+        """Without `values`, the trace holds no element of any tensor."""
+        self._context = context = Context(names or {}, simulate, on_progress, plan)
         self._values = values
         self.stacks = context.stacks
         self._probes = [probe(context) for probe in PROBES]

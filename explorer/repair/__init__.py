@@ -10,6 +10,8 @@ from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Literal
 
+from msgspec.structs import replace
+
 from explorer.repair import followup_fixes, improvement
 from explorer.repair.candidates import remedies_of
 from explorer.repair.reporting import report_of
@@ -26,6 +28,7 @@ from explorer.trace.sections.training import Training
 
 ITERATIONS_PAST_FAULT = 3
 EARLY_ITERATIONS = 8
+LATE = 1000  # iterations. A script that has come this far is not short, and is not run to its end
 MAX_TRIES = 6  # edits tried for one remedy
 COMPARED_PAST_FAULT = 8  # losses
 LOSS_TOLERANCE = 1e-4
@@ -172,8 +175,7 @@ class Repairer:
     def _rerun(self, diagnosis: Diagnosis, remedy: Remedy, edit: Edit) -> Trace:
         edits = {edit.file: edit.source}
         if not remedy.improves:
-            shown = self._first_shown(diagnosis)
-            rerun = Rerun(edits, shown + ITERATIONS_PAST_FAULT, full_at=(shown,))
+            rerun = self._past_the_fault(diagnosis, Rerun(edits, 0))
         elif self._trace.status == "stopped":  # as far as the run went
             through = max(self._trace.iteration_count, ITERATIONS_PAST_FAULT)
             rerun = Rerun(edits, through, min_seconds=0)
@@ -186,6 +188,14 @@ class Repairer:
             if remedy.improves:
                 self._whole_rerun_seconds += time.monotonic() - started
         return self._tried[key]
+
+    def _past_the_fault(self, diagnosis: Diagnosis, rerun: Rerun) -> Rerun:
+        shown = self._first_shown(diagnosis)
+        rerun = replace(rerun, through_iteration=shown + ITERATIONS_PAST_FAULT, full_at=(shown,))
+        if shown < LATE or diagnosis.failure is None:
+            return rerun
+        through = shown + COMPARED_PAST_FAULT
+        return replace(rerun, through_iteration=through, min_seconds=0, hurries=True)
 
     def _judge(self, diagnosis: Diagnosis, remedy: Remedy, edit: Edit) -> Verdict:
         if self._changes_no_code(edit):
@@ -289,9 +299,7 @@ class Repairer:
         if not copying and _agree(self._trace.training, after.training, known):
             return "same"
         if self._intended is None:
-            shown = self._first_shown(diagnosis)
-            through = shown + ITERATIONS_PAST_FAULT
-            reference = Rerun({}, through, 0.5, copy_saved=copying, full_at=(shown,))
+            reference = self._past_the_fault(diagnosis, Rerun({}, 0, 0.5, copy_saved=copying))
             self._intended = self._run(reference).training
         if len(self._intended.losses) < min(known, len(self._trace.training.losses)):
             return "unknown"

@@ -37,6 +37,7 @@ from explorer.trace import Trace
 from explorer.trace.endings import Error, StopReason
 from explorer.trace.experiments import with_experiments
 from explorer.trace.graph import Frame
+from explorer.trace.sections.light import LEAD
 
 _format_warning = warnings.formatwarning
 
@@ -60,6 +61,7 @@ class Child:
         self._module = types.ModuleType("__main__")
         self._ending = False
         self._guard_failed = False
+        self._will_copy_saved = job.rerun is not None and job.rerun.copy_saved
         self._has_returned = False
         self._is_experimenting = False  # after an early trace was handed over
         self._creations = Creations(lambda: self._recorder.node_count > 0)
@@ -159,8 +161,7 @@ class Child:
         warnings.formatwarning = self._format_warning
         threading.excepthook = self._on_thread_error
         self._guard()
-        if job.rerun and job.rerun.copy_saved:
-            process.copy_saved_tensors()
+        self._copy_saved_if_due()
         process.seed()
         imports.prefer_siblings(job)
         windows.keep_closed()
@@ -177,6 +178,8 @@ class Child:
     def _on_progress(self) -> None:
         if os.getpid() != self._pid or self._ending:
             return
+        if self._will_copy_saved:
+            self._copy_saved_if_due()
         now, recorder = time.monotonic(), self._recorder
         if now - self._reported > 0.1:
             self._reported = now
@@ -188,6 +191,16 @@ class Child:
             self._end_early(StopReason(why.type), why.message)
         elif not self._job.is_trial:
             self._checkpoints.write_if_due(now - self._started)
+
+    def _copy_saved_if_due(self) -> None:
+        """Until the fault, the copies would change nothing."""
+        rerun = self._job.rerun
+        if rerun is None or not self._will_copy_saved:
+            return
+        is_near = self._recorder.iteration >= rerun.through_iteration - 3 * LEAD
+        if (is_near and not internals.has_saving_hooks()) or not rerun.hurries:
+            self._will_copy_saved = False
+            process.copy_saved_tensors()
 
     def _on_signal(self, _number: int, frame: types.FrameType | None) -> None:
         if self._ending:

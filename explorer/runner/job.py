@@ -74,6 +74,7 @@ class Rerun(Struct, frozen=True):
     stands_in: bool = False  # it is no trial: it is limited, followed and reported as a first run
     is_shown: bool = False  # its trace may take the place of the first run's
     full_at: tuple[int, ...] | None = ()  # record in full around these iterations; None: all
+    hurries: bool = False  # it takes no samples of the run on its way there
 
 
 STAND_IN = Rerun({}, 0, stands_in=True)

@@ -10,6 +10,7 @@ from torch import nn
 
 from explorer.capture import recorder as recorder_module
 from explorer.capture.graph.node_facts import NodeFacts
+from explorer.capture.light.levels import Plan
 from explorer.capture.observer import Observer, for_ops
 from explorer.capture.observers import OBSERVERS
 from explorer.capture.probes import PROBES
@@ -42,7 +43,7 @@ for fault in (loss.backward, lambda: nn.Linear(2, 2)(torch.ones(3)), lambda: Twi
 
 
 def record_every_event(*extra_observers, text=EVERY_EVENT):
-    recorder = Recorder(extra_observers=extra_observers, light=text != EVERY_EVENT)
+    recorder = Recorder(extra_observers=extra_observers, plan=Plan(light=text != EVERY_EVENT))
     with pytest.raises(KeyError), recorder:
         variables = run_plain(text)
         raise KeyError

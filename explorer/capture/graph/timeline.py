@@ -62,7 +62,7 @@ class Timeline:
         self.is_after_update = False  # no node was made since a step, or since an iteration's end
         self._optimizers: set[int] = set()  # the ids of those alive
         self._pinned = {0: self.current}
-        self._earlier: deque[LiveIteration] = deque(maxlen=KEEP_LAST)  # the latest whole ones
+        self._earlier: deque[LiveIteration] = deque(maxlen=KEEP_LAST - 1)  # the latest whole ones
         self._stepped: set[int] = set()
         self._stepped_before: set[int] = set()  # in the iteration before
         self._stacks = stacks
@@ -149,4 +149,4 @@ class Timeline:
         self._pinned |= {each.index: each for each in [*list(self._earlier)[-1:], self.current]}
 
     def _recent(self) -> list[LiveIteration]:
-        return [*self._earlier, *[self.current] * self.current.is_whole][-KEEP_LAST:]
+        return [*self._earlier, self.current] if self.current.is_whole else list(self._earlier)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from array import array
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Hashable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from explorer.capture import internals
 from explorer.capture.graph.nodes import Graph
@@ -20,9 +21,15 @@ STRETCH = 2  # iterations in a row, since an update or a state ties each to the 
 AFTER_ASKED = 12  # iterations recorded after one that was asked for
 
 
+class Plan(NamedTuple):
+    light: bool = False  # whether routine iterations are only watched,
+    full_at: Collection[int] = ()  # unless they are near one of these,
+    samples: bool = True  # or a sample is due
+
+
 class Levels:
-    def __init__(self, graph: Graph, may_go_light: bool, full_at: Collection[int]) -> None:
-        self.may_go_light = may_go_light
+    def __init__(self, graph: Graph, plan: Plan) -> None:
+        self.may_go_light = plan.light
         self.is_light = False
         self.has_been_light = False
         self.depth = 0  # of the landmarks that are running. The level changes only outside them
@@ -34,10 +41,13 @@ class Levels:
         self._graph, self._timeline = graph, graph.timeline
         self._calls = KnownCalls()
         self._call: KnownCall | None = None  # the latest
-        self._asked = {i for each in full_at for i in range(each - 2 * LEAD, each + AFTER_ASKED)}
+        self._asked = {
+            i for each in plan.full_at for i in range(each - 2 * LEAD, each + AFTER_ASKED)
+        }
         self._to_look_at: set[int] = set()
         self._objections: list[Callable[[], bool]] = []
-        self._next_era = 0
+        self._next_era = 0 if plan.samples else sys.maxsize
+        self._samples = plan.samples
         self._until = FIRST_TIMES - 1  # the last iteration that is wanted in full
         self._wary_until = 0  # and the last in which every call must be looked at
         self._since = 0  # the first iteration of this full stretch
@@ -117,7 +127,8 @@ class Levels:
 
     def look_at(self, iteration: int) -> None:
         """In that one, `Repeat`s get their ops."""
-        self._to_look_at.add(iteration)
+        if self._samples:
+            self._to_look_at.add(iteration)
 
     def is_asked_for(self, iteration: int) -> bool:
         return iteration in self._asked

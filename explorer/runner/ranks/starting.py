@@ -17,6 +17,7 @@ from typing import Any
 
 from explorer.capture import installed, patches, process
 from explorer.capture.context import Simulate
+from explorer.capture.light.levels import Plan
 from explorer.capture.observers import child_processes
 from explorer.capture.process import distributed
 from explorer.capture.recorder import Recorder
@@ -93,9 +94,10 @@ def new_recorder(job: Job, on_progress: Callable[[], None] = lambda: None) -> Re
     simulate: Simulate = "always" if job.device == "cuda" or hide_gpu else "on-demand"
     if process.has_gpu():
         simulate = "never"
-    light, full_at = not job.full, (job.rerun and job.rerun.full_at) or ()
-    names = {job.path: job.name}
-    return Recorder(names, simulate, on_progress, values=job.values, light=light, full_at=full_at)
+    plan = Plan(light=not job.full)
+    if job.rerun is not None:
+        plan = Plan(plan.light, job.rerun.full_at or (), not job.rerun.hurries)
+    return Recorder({job.path: job.name}, simulate, on_progress, values=job.values, plan=plan)
 
 
 def enter_spawned(folder: Path, job: Job, key: str, place: str) -> None:
