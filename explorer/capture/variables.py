@@ -16,6 +16,7 @@ from explorer.capture.stacks import is_users
 MAX_OBJECTS = 20_000
 MAX_ITEMS = 64  # looked at in one container
 MAX_DEPTH = 6
+_DEFINED_AT_RUN_TIME = 1 << 9  # `Py_TPFLAGS_HEAPTYPE`
 _READS_LOCALS = {"locals", "vars", "eval", "exec"}
 
 
@@ -74,5 +75,7 @@ def _members(value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _is_users_class(kind: type) -> bool:
+    if not kind.__flags__ & _DEFINED_AT_RUN_TIME:  # as `int` is not
+        return False
     codes = (getattr(member, "__code__", None) for member in vars(kind).values())
     return kind.__module__ == "__main__" or any(c and is_users(c.co_filename) for c in codes)

@@ -47,6 +47,7 @@ def test_a_copy_has_the_tensors_own_numbers(dtype, shape):
     tensor = tensor.permute(list(reversed(range(len(shape)))))  # so that it is not contiguous
     values = copy_of(tensor, may_look=True).read()
     assert values == copy_of(tensor, may_look=False).read()
+    assert values == copy_of(tensor, may_look=False, whole=True).read()
     values.validate()
     figure_of(values)
     if tensor.numel() <= MAX_CELLS:

@@ -25,6 +25,7 @@ _QUERIES = frozenset(
 _READ_NO_VALUES = ("_like", "new_zeros", "new_ones", "new_full", "new_empty", "new")  # name endings
 _READ_ONLY_THE_FIRST = frozenset({"to", "type_as", "view_as", "expand_as", "reshape_as"})
 _FROM_LISTS = frozenset({"tensor", "as_tensor", "asarray", "new_tensor"})
+Caller = tuple[int, bool]  # a call's stack, and whether a library's optimizer made it
 
 
 class Ops(TorchFunctionMode):
@@ -48,11 +49,19 @@ class Ops(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        kwargs = kwargs or {}
+        if is_compiling() or self._context.has_concluded:
+            return func(*args, **(kwargs or {}))
+        return self._call(func, getattr(func, "__name__", ""), args, kwargs or {})
+
+    def _call(
+        self,
+        func: Any,
+        name: str,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        caller: Caller | None = None,
+    ) -> Any:
         context = self._context
-        if is_compiling() or context.has_concluded:
-            return func(*args, **kwargs)
-        name = getattr(func, "__name__", "")
         inputs, versions = [], []
         if name not in _QUERIES:
             try:
@@ -74,7 +83,7 @@ class Ops(TorchFunctionMode):
             self._failed(name, error, args, kwargs)
             raise
         if name == "__get__" or name == "__set__":
-            name = func.__self__.__name__
+            name = attribute_of(func)
             if name in ("data", "grad") or isinstance(result, Tensor):
                 inputs, versions = [args[0]], [internals.version(args[0])]
             elif not inputs:
@@ -85,14 +94,25 @@ class Ops(TorchFunctionMode):
         try:
             outputs = [result] if type(result) is Tensor else tensors_in((result,))
             is_lazy = inputs and isinstance(inputs[0], internals.LazyTensor)
-            if is_lazy or not (inputs or outputs) or context.is_out_of_sight():
+            if is_lazy or not (inputs or outputs):
                 return result
-            self._record(func, name, args, kwargs, inputs, versions, outputs)
+            if caller is None and (caller := self._caller(own_frames=3)) is None:
+                return result
+            self._record(func, name, args, kwargs, inputs, versions, outputs, caller)
             if graph.count >= context.report_at and not graph.in_backward:
                 context.report_progress(again_in=graph.count)
         except Exception as error:
             context.shield.note(name, error)
         return result
+
+    def _caller(self, own_frames: int) -> Caller | None:
+        """None if the call is out of our sight."""
+        context = self._context
+        if context.is_out_of_sight():
+            return None
+        if context.phases.steps and (step := context.phases.library_step(own_frames)):
+            return step.stack, True
+        return context.stacks.current(own_frames), False
 
     def _announce(self, func: Any, name: str, args: tuple[Any, ...], inputs: list[Tensor]) -> None:
         context = self._context
@@ -100,7 +120,7 @@ class Ops(TorchFunctionMode):
             if not context.is_out_of_sight():
                 start = events.OpStart(name, context.site(), args, inputs)
                 self._send(self._before_op[name], start)
-        elif func.__self__.__name__ == "data" and len(inputs) == 2:
+        elif attribute_of(func) == "data" and len(inputs) == 2:
             tensor, data = inputs
             if not context.is_out_of_sight():
                 assignment = events.DataAssignment("data", context.site(), tensor, data)
@@ -124,21 +144,21 @@ class Ops(TorchFunctionMode):
         inputs: list[Tensor],
         versions: list[int],
         outputs: list[Tensor],
+        caller: Caller,
     ) -> None:
         """`versions` are those of the inputs before the call."""
         context, graph = self._context, self._graph
-        step = context.phases.library_step(own_frames=2) if context.phases.steps else None
-        stack = graph.stacks.current(own_frames=2) if step is None else step.stack
+        stack, by_optimizer = caller
         now = internals.versions(inputs)
         has_written = now != versions
         if has_written:
             for tensor, before, after in zip(inputs, versions, now, strict=True):
                 if after != before:
-                    self._note_write(name, stack, tensor, (before, after), step is not None)
+                    self._note_write(name, stack, tensor, (before, after), by_optimizer)
                     outputs.append(tensor)
         if name == "grad" and context.phases.steps:
             context.phases.note_gradient_read()
-        if step is not None and not (is_grad_enabled() and self._continues_forward(inputs)):
+        if by_optimizer and not (is_grad_enabled() and self._continues_forward(inputs)):
             return  # the optimizer's own arithmetic
         results, call = grad_fns(outputs), None
         if not results:
@@ -179,6 +199,11 @@ class Ops(TorchFunctionMode):
                 node.operands = tuple(
                     (storages.saved("operand", tensor), storages.facts(tensor)) for tensor in inputs
                 )
+
+
+def attribute_of(accessor: Any) -> str:
+    """For a `__get__` or a `__set__`. A property has no name before Python 3.13."""
+    return getattr(accessor.__self__, "__name__", "")
 
 
 @functools.cache

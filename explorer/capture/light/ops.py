@@ -9,7 +9,7 @@ from torch.compiler import is_compiling
 
 from explorer.capture import events, internals
 from explorer.capture.context import Context
-from explorer.capture.emitters.ops import Ops
+from explorer.capture.emitters.ops import Ops, attribute_of
 from explorer.capture.light.routine import Routine
 from explorer.capture.tensors import tensors_in
 
@@ -39,15 +39,19 @@ class TwoLevelOps(Ops):
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
         context, levels = self._context, self._levels
-        if is_compiling() or not levels.may_go_light or context.has_concluded:
-            return super().__torch_function__(func, types, args, kwargs)
+        kwargs = kwargs or {}
+        if is_compiling() or context.has_concluded:
+            return func(*args, **kwargs)
         name = getattr(func, "__name__", "")
-        arguments = (*args, *kwargs.values()) if kwargs else args
-        call, builds_on_unseen = None, False
+        if not levels.may_go_light:
+            return self._call(func, name, args, kwargs)
+        call, caller, builds_on_unseen = None, None, False
         try:
-            if what := self._worth_knowing(func, name):
-                stack = context.stacks.current(own_frames=1)
-                call = levels.meet(stack, (what, is_grad_enabled()), arguments)
+            if what := _worth_knowing(func, name):
+                caller = self._caller(own_frames=2)
+            if caller is not None and not caller[1]:
+                arguments = (*args, *kwargs.values()) if kwargs else args
+                call = levels.meet(caller[0], (what, is_grad_enabled()), arguments)
                 self._routine.saw_op()
                 if levels.has_been_light and not levels.is_light:
                     builds_on_unseen = self._catch_up_on(tensors_in(arguments))
@@ -55,12 +59,12 @@ class TwoLevelOps(Ops):
             levels.stay_full()
         if not levels.is_light:
             count = self._graph.count
-            result = super().__torch_function__(func, types, args, kwargs)
+            result = self._call(func, name, args, kwargs, caller)
             if builds_on_unseen and self._graph.count > count:
                 self._graph.timeline.leave_out()  # its older nodes were copied with the wrong line
             return result
 
-        first, kwargs = internals.next_node_number(), kwargs or {}
+        first = internals.next_node_number()
         if context.interceptor is None:
             result = func(*args, **kwargs)
         else:
@@ -80,18 +84,6 @@ class TwoLevelOps(Ops):
             context.shield.note(name, error)
         return result
 
-    def _worth_knowing(self, func: Any, name: str) -> str:
-        """The call's name, or "" for one that never changes the level."""
-        if name in _ONLY_READ or name.startswith(_PROFILER):
-            return ""
-        attribute: str = func.__self__.__name__ if name in ("__get__", "__set__") else ""
-        if name == "__get__" and attribute not in _TENSOR_ATTRIBUTES:
-            return ""
-        context = self._context
-        if context.phases.steps and context.phases.library_step(own_frames=2):
-            return ""
-        return "" if context.is_out_of_sight() else attribute or name
-
     def _note_storages(self) -> None:
         self._older = self._graph.storages.reserve(0)
 
@@ -104,3 +96,13 @@ class TwoLevelOps(Ops):
                 if facts.id < self._older:
                     facts.forget_values(was_written=internals.version(tensor) > known)
         return self._levels.has_unseen_graph(operands)
+
+
+def _worth_knowing(func: Any, name: str) -> str:
+    """The call's name, or "" for one that never changes the level."""
+    if name == "__get__":
+        attribute = attribute_of(func)
+        return attribute if attribute in _TENSOR_ATTRIBUTES else ""
+    if name == "__set__":
+        return attribute_of(func)
+    return "" if name in _ONLY_READ or name.startswith(_PROFILER) else name

@@ -1,10 +1,12 @@
 """Bounded copies of a tensor's values, taken without making the program wait for its GPU.
 
 A copy shares no memory with the tensor, so later writes do not reach it. It stays on the tensor's
-device until the trace is made. The caller sees to it that torch calls are not recorded meanwhile.
+device until the trace is made. Most are dropped before that with their iteration, so a small tensor
+may be cloned whole, and summarised only if it is read.
 
-The program's dispatch modes must not see them either. A selective checkpoint keeps each op's
-results in order, and would hand one of our copies to its recomputation.
+The caller sees to it that torch calls are not recorded meanwhile. The program's dispatch modes must
+not see them either: a selective checkpoint keeps each op's results in order, and would hand one of
+our copies to its recomputation.
 """
 
 from __future__ import annotations
@@ -28,29 +30,34 @@ from explorer.trace.sections.values import (
 )
 
 MAX_SPARSE_ELEMENTS = 2**16  # a sparse tensor is made dense first
+_Reduced = tuple[TensorInfo, Tensor, tuple[Tensor, ...]]  # with the cells and the summary's fields
 
 
 class Copy:
-    __slots__ = ("_cells", "_info", "_read", "_summary")
+    __slots__ = ("_held", "_read")
 
-    def __init__(self, info: TensorInfo, cells: Tensor, summary: tuple[Tensor, ...] = ()) -> None:
-        self._info, self._cells, self._summary = info, cells, summary
+    def __init__(self, held: Tensor | _Reduced) -> None:
+        self._held = held
         self._read: TensorValues | None = None
 
     def read(self) -> TensorValues | None:
         """This waits for the device. None if that has failed, as after a device-side assert."""
         if self._read is None:
             try:
-                cells = self._cells.numpy(force=True)
-                numbers = [each.item() for each in self._summary]
+                with internals.without_dispatch_modes():
+                    if isinstance(self._held, Tensor):
+                        self._held = _reduced(self._held, may_look=True)
+                    info, on_device, summary = self._held
+                    cells = on_device.numpy(force=True)
+                    numbers = [each.item() for each in summary]
             except (RuntimeError, TypeError):
                 return None
             data = cells.astype(cells.dtype.newbyteorder("<"), copy=False).tobytes()
-            self._read = TensorValues(self._info, data, _summary(self._info, numbers))
+            self._read = TensorValues(info, data, _summary(info, numbers))
         return self._read
 
 
-def copy_of(tensor: Tensor, may_look: bool) -> Copy | None:
+def copy_of(tensor: Tensor, may_look: bool, whole: bool = False) -> Copy | None:
     """None for a tensor with no elements that we can read, such as a meta or a nested one.
 
     With `may_look`, a CPU tensor's range is read at once, which saves most of the work.
@@ -60,10 +67,7 @@ def copy_of(tensor: Tensor, may_look: bool) -> Copy | None:
             values = _readable(tensor)
             if values is None:
                 return None
-            info = internals.info(values)
-            if values.numel() <= MAX_CELLS:
-                return Copy(info, values.to(_cell_dtype(info.dtype), copy=True))
-            return Copy(info, *_summarised(values, info, may_look and values.is_cpu))
+            return Copy(values.clone() if whole else _reduced(values, may_look))
     except (RuntimeError, TypeError):  # batched by vmap, out of memory, or a dtype with no kernels
         return None
 
@@ -73,11 +77,17 @@ def _readable(tensor: Tensor) -> Tensor | None:
         return None
     if tensor.dim() > MAX_DIMENSIONS:
         return None
-    values = tensor.detach()
-    if values.layout is not torch.strided:
-        return values.to_dense() if values.numel() <= MAX_SPARSE_ELEMENTS else None
-    values.untyped_storage()  # raises for one that is only a wrapper
-    return values
+    if tensor.layout is not torch.strided:
+        return tensor.detach().to_dense() if tensor.numel() <= MAX_SPARSE_ELEMENTS else None
+    tensor.untyped_storage()  # raises for one that is only a wrapper
+    return tensor.data
+
+
+def _reduced(values: Tensor, may_look: bool) -> _Reduced:
+    info = internals.info(values)
+    if values.numel() <= MAX_CELLS:
+        return info, values.to(_cell_dtype(info.dtype), copy=True), ()
+    return info, *_summarised(values, info, may_look and values.is_cpu)
 
 
 @functools.cache

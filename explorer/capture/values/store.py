@@ -26,6 +26,7 @@ BUDGETS: dict[Budget, int] = {
     "gradients": 4000,  # with slopes and saved tensors, in all of the iteration's passes
     "faults": 4000,  # and losses
 }
+MAX_WHOLE = 2**18  # elements, in all of an iteration's copies that are yet to be summarised
 MAX_AT_ONCE = 64  # `stack` and `unbind` have a tensor for each time step
 
 
@@ -64,16 +65,21 @@ class IterationCopies:
         self.room = dict(BUDGETS)
         self.work = 0
         self._may_look = may_look
+        self._whole = 0
 
     def copy(self, tensor: Tensor | None, budget: Budget) -> Copy | None:
         if tensor is None:
             return None
-        work = 1 + tensor.numel() // ELEMENTS_PER_COPY
+        size = tensor.numel()
+        work = 1 + size // ELEMENTS_PER_COPY
         if work > self.room[budget]:
             return None
         self.room[budget] -= work
         self.work += work
-        return copy_of(tensor, self._may_look)
+        is_whole = work == 1 and self._whole + size <= MAX_WHOLE
+        if is_whole:
+            self._whole += size
+        return copy_of(tensor, self._may_look, is_whole)
 
     def copies(self, tensors: Iterable[tuple[K, Tensor | None]], budget: Budget) -> dict[K, Copy]:
         found = {}

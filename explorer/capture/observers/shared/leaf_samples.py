@@ -92,8 +92,10 @@ def _some_of(tensor: Tensor) -> Tensor | None:
     stride = math.ceil(tensor.numel() / MAX_ELEMENTS)
     while math.gcd(stride, tensor.numel()) > 1:
         stride += 1
-    some = tensor.detach().reshape(-1)[::stride]
-    return some.to(torch.float32 if some.element_size() < 4 else some.dtype, copy=True)
+    some = tensor.data.flatten()
+    if stride > 1:
+        some = some[::stride]
+    return some.float() if some.element_size() < 4 else some.clone()
 
 
 def _keep_gradient(samples: _Samples, iteration: int, values: list[float | None]) -> None:
