@@ -228,7 +228,9 @@ class Simulation(TorchFunctionMode):
     def _answer(self, name: str, value: Any) -> Callable[..., Any]:
         def answer(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             for_autocast = name == "is_bf16_supported" and self.active
-            if _asked_by_torch() and not for_autocast:
+            # Each optimizer step asks, so the usual caller is tried first.
+            is_direct = sys._getframe(2).f_code.co_filename.startswith(_TORCH)
+            if (is_direct or _asked_by_torch()) and not for_autocast:
                 return original(*args, **kwargs)
             if name in api.ONLY_ASK and not self.active:
                 self.was_asked = True

@@ -44,17 +44,16 @@ class LivePass:
     node_runs: list[LiveNodeRun] = field(default_factory=list)
 
 
-@dataclass(slots=True)
-class LiveIteration:
+class LiveIteration(Struct):
     index: int
-    nodes: deque[LiveNode] = field(default_factory=lambda: deque(maxlen=MAX_NODES))
-    passes: list[LivePass] = field(default_factory=list)
+    nodes: deque[LiveNode]
+    passes: list[LivePass]
     is_whole: bool = True  # none of it was only watched lightly
 
 
 class Timeline:
     def __init__(self, stacks: Stacks) -> None:
-        self.current = LiveIteration(0)
+        self.current = LiveIteration(0, deque(maxlen=MAX_NODES), [])
         self.training_steps = 0  # that have ended, with the next one begun
         self.has_had_optimizer = False
         self.has_stepped = False
@@ -102,7 +101,7 @@ class Timeline:
                 self._passes_in_step, self._step_ended = 0, False
             if self.current.is_whole:
                 self._earlier.append(self.current)
-            self.current = LiveIteration(self.current.index + 1)
+            self.current = LiveIteration(self.current.index + 1, deque(maxlen=MAX_NODES), [])
             if self.current.index < KEEP_FIRST:
                 self._pinned[self.current.index] = self.current
             self._stepped_before, self._passes_in_iteration = self._stepped, 0

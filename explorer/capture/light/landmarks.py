@@ -67,6 +67,7 @@ class TwoLevelModuleCalls(ModuleCalls):
     def _shortened(self, plain: Original, watched: Original) -> Original:
         """Most light calls end here, with one frame of ours."""
         levels, routine, aside = self._levels, self._routine, self._levels.aside
+        unobserved = internals.unobserved
 
         def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
             if is_dynamo_compiling() or (levels.depth and aside.is_aside):
@@ -74,9 +75,10 @@ class TwoLevelModuleCalls(ModuleCalls):
             if levels.depth or not levels.may_go_light:
                 return watched(module, *args, **kwargs)
             first = args[0] if args else None
-            with internals.unobserved():
+            with unobserved():
                 shape = first.shape if type(first) is Tensor and not first.is_nested else None
-            key = id(type(module)), module.training, is_grad_enabled(), shape, _getframe(2).f_lasti
+            kind: Any = type(module)
+            key = kind, module.training, is_grad_enabled(), shape, _getframe(2).f_lasti
             shortcut = routine.take(key)
             if shortcut is None:
                 self._key = key

@@ -56,7 +56,7 @@ class Routine:
         self._timeline = context.graph.timeline
         self._ways: dict[KnownCall | None, Ways] = defaultdict(dict)
         self._era = 0  # in which those were learned
-        self._latest: KnownCall | None = None
+        self.latest: KnownCall | None = None
         self._number = 0  # torch's for the next node, when that landmark began or ended
         self._unusual: list[_Unusual] = []
         # Of the way that is being looked at.
@@ -82,7 +82,7 @@ class Routine:
         for repeat in shortcut.repeats:
             repeat(None)
         self._graph.count += shortcut.before
-        self.expected, self._latest, self._number = shortcut.then, shortcut.call, number
+        self.expected, self.latest, self._number = shortcut.then, shortcut.call, number
         return shortcut
 
     def took(self, shortcut: Shortcut) -> None:
@@ -121,7 +121,7 @@ class Routine:
         with internals.unobserved():
             stack = context.stacks.current()
             call = levels.meet(stack, (what, is_grad_enabled()), arguments, may_switch)
-        self._start, self._latest = self._latest, call
+        self._start, self.latest = self.latest, call
         if self._start is not None and not is_step:
             self._start.leads_to_step = False
         if self._start is not None and call not in self._start.successors:
@@ -131,7 +131,7 @@ class Routine:
 
     def leave(self, key: Hashable, call: KnownCall | None, makes_nodes: bool = False) -> None:
         """It has returned. With a `key` it is expected from now on, until the era ends."""
-        if call is None or call is not self._latest:
+        if call is None or call is not self.latest:
             return
         levels = self._levels
         first, self._number = self._number, next_node_number()
@@ -155,8 +155,8 @@ class Routine:
     # For the mode, and for whatever else has seen a call.
 
     def saw_op(self) -> None:
-        if self._latest is not None and not self._levels.depth:
-            self._latest.leads_to_step = False
+        if self.latest is not None and not self._levels.depth:
+            self.latest.leads_to_step = False
 
     def made_nodes(self, call: KnownCall, first: int) -> int:
         """How many a light call made. `first` is the number that torch gave to the first."""
@@ -190,13 +190,13 @@ class Routine:
         first, self._number = self._number, next_node_number()
         was_unseen, self.expected = self.expected is not None, None
         self._before = None if was_unseen else self._number - first
-        if self._latest is None:
+        if self.latest is None:
             return
         if not was_unseen:
-            self._latest.nodes_after.saw(self._number - first)
+            self.latest.nodes_after.saw(self._number - first)
         elif self._number > first:
             self._graph.count += self._number - first
-            self._note_unseen(range(first, self._number), self._latest.nodes_after, self._latest)
+            self._note_unseen(range(first, self._number), self.latest.nodes_after, self.latest)
 
     def _note_unseen(self, numbers: range, counts: NodeCounts, near: KnownCall) -> None:
         if numbers:

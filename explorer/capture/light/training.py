@@ -27,6 +27,7 @@ class TwoLevelEngine(Engine):
         super().__init__(context)
         self._levels, self._routine = context.levels, context.shared(Routine)
         self._ledger = context.shared(Ledger)
+        self._stacks: dict[Hashable, int] = {}
 
     def install(self) -> None:
         context, plain = self._context, getattr(*internals.ENGINE)
@@ -43,6 +44,14 @@ class TwoLevelEngine(Engine):
         self._routine.leave(None, known, makes_nodes=True)
         return result
 
+    def _stack(self) -> int:
+        """Walking all frames is slow, and after the same landmark the nearest two tell as much."""
+        caller = _getframe(3)  # of `autograd.backward` or `autograd.grad`
+        place = self._routine.latest, caller.f_lasti, caller.f_back and caller.f_back.f_lasti
+        if place not in self._stacks:
+            self._stacks[place] = self._context.stacks.current()
+        return self._stacks[place]
+
     def _watching(self, plain: Original, recorded: Original) -> Original:
         context, levels, routine, ledger = self._context, self._levels, self._routine, self._ledger
         graph = context.graph
@@ -54,7 +63,9 @@ class TwoLevelEngine(Engine):
                 return plain(outputs, *args, **kwargs)
             if get_ident() != routine.thread or context.has_concluded or internals.in_functorch():
                 return recorded(outputs, *args, **kwargs)  # which only notes that it is unseen
-            stack = context.stacks.current()
+            stack = (
+                self._stack() if routine.expected and not levels.depth else context.stacks.current()
+            )
             shortcut = None if levels.depth else routine.take(stack)
             known = None if shortcut else routine.arrive("backward", (), may_switch=False)
             routine.before_backward(outputs)
@@ -110,7 +121,8 @@ class TwoLevelOptimizers(Optimizers):
         def zero_grad(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
             if is_dynamo_compiling() or levels.depth:
                 return watched(owner, *args, **kwargs)
-            key = id(type(owner)), _getframe(1).f_lasti
+            kind: Any = type(owner)
+            key = kind, _getframe(1).f_lasti
             if (shortcut := routine.take(key)) is None:
                 self._key = key
                 return watched(owner, *args, **kwargs)

@@ -90,7 +90,7 @@ class Optimizers(Observer):
         self._loop.add("step", step.site, live.data.id)
 
     def after_light_step(self, step: events.OptimizerEvent) -> None:
-        self._find_or_add(step).data.steps += 1
+        (self._alive.get(id(step.optimizer)) or self._find_or_add(step)).data.steps += 1
 
     def fill(self, trace: Trace) -> None:
         trace.training.optimizers = self._optimizers

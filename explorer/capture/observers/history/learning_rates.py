@@ -75,14 +75,18 @@ class LearningRates(Observer):
             self._graph.readings.later(add, [self._reading(group.get("lr"))])
 
     def after_light_step(self, step: events.OptimizerEvent) -> None:
-        """By a shorter way, where the rates are plain numbers."""
+        """By a shorter way for one rate that has not changed, which is the usual case."""
         live, groups = self._alive.get(id(step.optimizer)), step.optimizer.param_groups
-        rates = [group.get("lr") for group in groups]
-        if live is None or len(rates) != len(live.groups) or set(map(type, rates)) != {float}:
-            self.before_step(step)
-            return
-        for curve, rate in zip(live.groups, rates, strict=True):
-            curve.add(self._graph.timeline.current.index, [rate])
+        if live is not None and len(groups) == len(live.groups) == 1:
+            rate, curve = groups[0].get("lr"), live.groups[0]
+            is_unchanged = type(rate) is float and curve.latest and curve.latest[1] == rate
+            if is_unchanged and curve.steps % curve.stride:
+                curve.latest, curve.steps = (
+                    (self._graph.timeline.current.index, rate),
+                    curve.steps + 1,
+                )
+                return
+        self.before_step(step)
 
     def fill(self, trace: Trace) -> None:
         trace.history.rates = [
@@ -94,7 +98,7 @@ class LearningRates(Observer):
     def _reading(self, rate: object) -> Reading:
         if isinstance(rate, Tensor):
             return self._graph.readings.value(rate.detach())
-        return float(rate) if isinstance(rate, Real) else None
+        return float(rate) if isinstance(rate, float | Real) else None
 
     def _find_or_add(self, event: events.OptimizerEvent) -> _LiveOptimizer:
         key = id(event.optimizer)
