@@ -37,7 +37,9 @@ def summary(trace: Trace) -> str:
     if not passes:
         graph = f"{count(nodes, 'node')} behind the last output" if nodes else "no autograd graph"
         return f"No backward pass on {device}; {graph}."
-    return f"{count(passes, 'backward pass')} on {device}; {count(nodes, 'node')} in the last."
+    is_last = not trace.passes or trace.passes[-1].index == passes - 1
+    last = "the last" if is_last or not trace.light.iterations else "the last recorded"
+    return f"{count(passes, 'backward pass')} on {device}; {count(nodes, 'node')} in {last}."
 
 
 def no_fault(report: Report) -> str:
