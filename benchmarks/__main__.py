@@ -30,6 +30,7 @@ def training() -> Rows:
         for name, text, target in (
             (f"{long_runs.ITERATIONS:,} iterations of an MLP with Adam", long_runs.HEALTHY, 1.5),
             (f"A wrong dtype {late}", long_runs.WRONG_DTYPE, 5),
+            (f"A NaN gradient {late}", long_runs.NAN, 5),
             (f"An in-place write {late}", long_runs.IN_PLACE, 5),
         ):
             ways = partial(long_runs.plain, text), partial(long_runs.checked, text, runner)

@@ -41,6 +41,7 @@ for step in range(1, {ITERATIONS} + 1):
 HEALTHY = _SCRIPT.replace("        FAULT\n", "")
 _LATE = _SCRIPT.replace("FAULT", f"if step >= {FAULT_AT}:\n            FAULT")
 WRONG_DTYPE = _LATE.replace("FAULT", "h = h.double()")
+NAN = _LATE.replace("FAULT", "h = h + (h - h.detach()).square().mean().sqrt()")
 # The dearest kind to verify: one more rerun finds the losses that the script should have.
 IN_PLACE = _LATE.replace("FAULT", "h *= 0.5")
 

@@ -52,7 +52,7 @@ def coverage(trace: Trace) -> str:
         return ""
     full = trace.iteration_count - trace.light.iterations
     return (
-        f"{full:,} of {trace.iteration_count:,} iterations were recorded in full, and the rest"
+        f"Of its {trace.iteration_count:,} iterations, {full:,} were recorded in full and the rest"
         " watched lightly."
     )
 

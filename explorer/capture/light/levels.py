@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from explorer.capture import internals
 from explorer.capture.graph.nodes import Graph
+from explorer.capture.graph.timeline import KEEP_FIRST
 from explorer.capture.light.aside import ModeAside
 from explorer.capture.light.calls import KnownCall, KnownCalls, Repeat
 from explorer.capture.tensors import grad_fns, tensors_in
@@ -48,7 +49,8 @@ class Levels:
         self._objections: list[Callable[[], bool]] = []
         self._next_era = 0 if plan.samples else sys.maxsize
         self._samples = plan.samples
-        self._until = FIRST_TIMES - 1  # the last iteration that is wanted in full
+        self._first_times = FIRST_TIMES if plan.samples else KEEP_FIRST
+        self._until = self._first_times - 1  # the last iteration that is wanted in full
         self._wary_until = 0  # and the last in which every call must be looked at
         self._since = 0  # the first iteration of this full stretch
         self._woke_in_graph = False
@@ -186,7 +188,7 @@ class Levels:
     def _recorded(self, call: KnownCall, index: int) -> None:
         call.times += call.latest != index
         call.latest = index
-        if call.times >= FIRST_TIMES:
+        if call.times >= self._first_times:
             call.era = self.era
         elif not self._timeline.is_after_update:  # it may be part of each iteration from now on
             self._until = max(self._until, index + 1)
