@@ -165,6 +165,8 @@ def test_a_late_fault_gets_the_answer_of_a_full_recording(name, runner, runs, in
     report, full = pipeline.check_text(text, runner), pipeline.check_text(text, in_full)
     assert runs[0].light.iterations > 15 and not full.trace.light.iterations
     assert answer(report) == answer(full)
+    needs_all = any(words in name for words in ("long before", "in a buffer"))
+    assert needs_all or report.trace.light.iterations
     assert report.findings or report.trace.gaps or "wiped" in name
 
 

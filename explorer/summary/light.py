@@ -69,8 +69,10 @@ def _began_unseen(trace: Trace) -> bool:
     in_forward = (each for each in trace.failures if each.fatal and each.backward is None)
     if any(not (step.op or step.is_parameter) for each in in_forward for step in each.steps):
         return True
-    roots = (trace.nodes[root] for each in trace.passes for root in each.roots)
-    first = next((node for node in roots if node.non_finite), None)
-    if first is None or first.non_finite is None or first.iteration < trace.light.first:
-        return False
-    return first.non_finite.in_data
+    for backward in trace.passes:
+        for node in (trace.nodes[root] for root in backward.roots):
+            if node.non_finite:
+                return node.non_finite.in_data and node.iteration >= trace.light.first
+        if any((norm or 0) < 0 for run in backward.node_runs for norm in run.received):
+            break  # this pass made it
+    return False
