@@ -178,7 +178,7 @@ class Repairer:
             rerun = self._past_the_fault(diagnosis, Rerun(edits, 0))
         elif self._trace.status == "stopped":  # as far as the run went
             through = max(self._trace.iteration_count, ITERATIONS_PAST_FAULT)
-            rerun = Rerun(edits, through, min_seconds=0)
+            rerun = Rerun(edits, through, min_seconds=0, full_at=(through,))
         else:
             rerun = Rerun(edits, sys.maxsize)
         key = edit, rerun.through_iteration

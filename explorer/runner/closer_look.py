@@ -61,7 +61,8 @@ class CloserLooks:
 def _as_far_as(seen: Trace) -> Rerun:
     last = seen.iteration_count - 1
     through = {"finished": sys.maxsize, "raised": last + _PAST_AN_ERROR}.get(seen.status, last)
-    return Rerun({}, through, min_seconds=0, is_shown=True)
+    ends_at = (last,) if seen.status == "stopped" else ()  # only a full iteration ends on the dot
+    return Rerun({}, through, min_seconds=0, is_shown=True, full_at=ends_at)
 
 
 def _shows_it(closer: Trace, seen: Trace) -> bool:

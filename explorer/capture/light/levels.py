@@ -18,6 +18,7 @@ from explorer.trace.sections.light import LEAD, MAX_SIGNS, Light, Sign, SignKind
 
 FIRST_TIMES = 32  # a call is recorded in the first so many iterations that make it
 ERA_SHARE = 5  # and then once in each era, which lasts this part of the run so far
+MIN_ERA = 16
 STRETCH = 2  # iterations in a row, since an update or a state ties each to the next
 AFTER_ASKED = 12  # iterations recorded after one that was asked for
 
@@ -26,11 +27,12 @@ class Plan(NamedTuple):
     light: bool = False  # whether routine iterations are only watched,
     full_at: Collection[int] = ()  # unless they are near one of these,
     samples: bool = True  # or a sample is due
+    seconds_between_reports: float = 0  # of progress, in light iterations
 
 
 class Levels:
     def __init__(self, graph: Graph, plan: Plan) -> None:
-        self.may_go_light = plan.light
+        self.plan, self.may_go_light = plan, plan.light
         self.is_light = False
         self.has_been_light = False
         self.depth = 0  # of the landmarks that are running. The level changes only outside them
@@ -48,7 +50,6 @@ class Levels:
         self._to_look_at: set[int] = set()
         self._objections: list[Callable[[], bool]] = []
         self._next_era = 0 if plan.samples else sys.maxsize
-        self._samples = plan.samples
         self._first_times = FIRST_TIMES if plan.samples else KEEP_FIRST
         self._until = self._first_times - 1  # the last iteration that is wanted in full
         self._wary_until = 0  # and the last in which every call must be looked at
@@ -68,7 +69,7 @@ class Levels:
         call = self._call = self._calls.find(stack, what, arguments)
         index = self._timeline.current.index
         if index >= self._next_era:
-            self.era, self._next_era = self.era + 1, index + 1 + index // ERA_SHARE
+            self.era, self._next_era = self.era + 1, index + max(MIN_ERA, index // ERA_SHARE)
             self.record_soon()
         if may_switch and not self.depth:
             self._choose(call, index, arguments)
@@ -129,7 +130,7 @@ class Levels:
 
     def look_at(self, iteration: int) -> None:
         """In that one, `Repeat`s get their ops."""
-        if self._samples:
+        if self.plan.samples:
             self._to_look_at.add(iteration)
 
     def is_asked_for(self, iteration: int) -> bool:

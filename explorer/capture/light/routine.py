@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from threading import get_ident
+from time import monotonic
 from typing import Any, NamedTuple
 
 from torch import is_grad_enabled
@@ -58,6 +59,7 @@ class Routine:
         self._era = 0  # in which those were learned
         self.latest: KnownCall | None = None
         self._number = 0  # torch's for the next node, when that landmark began or ended
+        self._report_at = 0.0
         self._unusual: list[_Unusual] = []
         # Of the way that is being looked at.
         self._start: KnownCall | None = None
@@ -77,7 +79,7 @@ class Routine:
         if number - self._number != shortcut.before:
             return None
         timeline = self._timeline
-        if timeline.may_turn and (shortcut.before or shortcut.inside):
+        if (shortcut.before or shortcut.inside) and timeline.may_turn:
             self._forward(shortcut.first_stack, self._number)
         for repeat in shortcut.repeats:
             repeat(None)
@@ -205,7 +207,8 @@ class Routine:
             self._unusual.append(_Unusual(numbers, counts, self._timeline.current.index))
 
     def _forward(self, stack: int, first_node: int) -> None:
-        if self._levels.forward(stack, first_node):
+        if self._levels.forward(stack, first_node) and monotonic() >= self._report_at:
+            self._report_at = monotonic() + self._levels.plan.seconds_between_reports
             try:
                 with internals.unobserved():
                     self._context.on_progress()

@@ -28,6 +28,8 @@ from explorer.runner.ranks.recording import RankRecording
 from explorer.runner.ranks.slot import Slot
 from explorer.runner.rerun.creations import Creations
 
+SECONDS_BETWEEN_REPORTS = 0.05  # with a limit on the steps, each one counts
+
 
 class Ranks:
     """Starts the ranks of this process."""
@@ -94,9 +96,9 @@ def new_recorder(job: Job, on_progress: Callable[[], None] = lambda: None) -> Re
     simulate: Simulate = "always" if job.device == "cuda" or hide_gpu else "on-demand"
     if process.has_gpu():
         simulate = "never"
-    plan = Plan(light=not job.full)
+    plan = Plan(not job.full, seconds_between_reports=0 if job.steps else SECONDS_BETWEEN_REPORTS)
     if job.rerun is not None:
-        plan = Plan(plan.light, job.rerun.full_at or (), not job.rerun.hurries)
+        plan = plan._replace(full_at=job.rerun.full_at or (), samples=not job.rerun.hurries)
     return Recorder({job.path: job.name}, simulate, on_progress, values=job.values, plan=plan)
 
 
