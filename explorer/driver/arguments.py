@@ -20,14 +20,18 @@ _CONTAINER_METHODS = {*dir(list), *dir(str), *dir(dict)}
 _END = re.compile("(?<![a-z])(min|max)(?![a-z])")
 _IS_FRACTION = re.compile("drop|prob|rate|lr|eps|alpha|beta|gamma|tau|temp|sigma|thresh")
 _COUNTS = "block|depth|stride|dilation|repeat|head|ratio|pad|(n|num)_?layers"
-_DEPTHS, _MAX_DEPTH = "layer|block|depth|stack|repeat|level|stage|scale", 64
+_DEPTHS, _MAX_DEPTH = "layer|block|depth|stack|repeat|units|level|stage|scale", 64
+_MAX_PER_STAGE = 4
 _WORDS = {  # the first match counts
     "pad": ["'zeros'", "'reflect'"],
     "mode|interp|method": ["'nearest'", "'bilinear'", "'mean'"],
     "reduc": ["'mean'"],
     "act|nonlin": ["'relu'", "'ReLU'"],
     "rnn|cell": ["'LSTM'", "'GRU'"],
+    "norm": ["'BatchNorm2d'", "'LayerNorm'", "'BatchNorm1d'"],
+    "loss|crit": ["'MSELoss'", "'mse_loss'"],
 }
+_ATTRIBUTES = ["relu", "ReLU", "Adam", "xavier_uniform_", "float32"]
 
 
 def parameters_of(function: Any, skip: int = 0) -> list[inspect.Parameter]:
@@ -86,13 +90,25 @@ def constructor_parameters(cls: type, source: Source) -> list[inspect.Parameter]
     return list(found.values())
 
 
+def _named(code: str, scope: Mapping[str, Any]) -> Any:
+    first, *rest = code.split(".")
+    value = scope.get(first)
+    for name in rest:
+        value = getattr(value, name, None)
+    return value
+
+
+def _attributes_like(name: str, holder: object) -> list[str]:
+    """For `getattr(nn, name)`: the usual words that it does have."""
+    usual = [word.strip("'") for word in _words(name)] + _ATTRIBUTES
+    return [each for each in usual if hasattr(holder, each)][:3]
+
+
 def _left_out_of(call: ast.Call, scope: Mapping[str, Any]) -> list[inspect.Parameter]:
     """The required parameters that a call such as `nn.Linear(**kwargs)` leaves to its dict."""
-    first, *rest = ast.unparse(call.func).split(".")
-    callee = scope.get(first)
-    for name in rest:
-        callee = getattr(callee, name, None)
-    if callee is None or rest[-1:] == ["__init__"]:
+    code = ast.unparse(call.func)
+    callee = _named(code, scope)
+    if callee is None or code.endswith(".__init__"):
         return []
     by_position = sum(not isinstance(each, ast.Starred) for each in call.args)
     named = {keyword.arg for keyword in call.keywords}
@@ -127,9 +143,10 @@ class Arguments:
             self._options[name] = list(dict.fromkeys(self._think(name)))
         return self._options[name]
 
-    def choices(self, name: str) -> list[str]:
-        """The strings that the text compares it with."""
-        return list(dict.fromkeys(self._usage(name).choices))
+    def choices(self, name: str, is_suspect: bool) -> list[str]:
+        """The strings that the text compares it with. For a suspect, also the usual ones."""
+        usual = (word.strip("'") for word in _words(name) if is_suspect)
+        return list(dict.fromkeys([*self._usage(name).choices, *usual]))
 
     def passes_over_own(self, name: str, code: str) -> bool:
         """Whether one of the user's classes may be meant for an argument, and `code` is none."""
@@ -144,8 +161,10 @@ class Arguments:
         usual = self.options(name)[0]
         if "drop" in name and "0.1" in usual:
             return largest > 0
-        is_count = re.search(_DEPTHS, name) and set(re.findall(r"\d+", usual)) <= {"1", "2"}
-        return bool(is_count) and largest > _MAX_DEPTH
+        if not (re.search(_DEPTHS, name) and set(re.findall(r"\d+", usual)) <= {"1", "2"}):
+            return False
+        is_per_stage = "," in code and not re.search("level|scale", name)
+        return largest > (_MAX_PER_STAGE if is_per_stage else _MAX_DEPTH)
 
     def names_in(self, code: str, values: Mapping[str, str]) -> list[str]:
         found = _REFERENCE.findall(code)
@@ -198,6 +217,9 @@ class Arguments:
         numbers += self._numbers(lower, usage, annotation)
         sequences = self._sequences(whole, usage)
         likely = [repr(choice) for choice in usage.choices]
+        for holder_code in usage.looked_up_in:
+            holder_value = _named(holder_code, self._scope)
+            likely += [repr(each) for each in _attributes_like(lower, holder_value)]
         tables = [each for each in map(self._scope.get, usage.indexes) if isinstance(each, dict)]
         likely += [repr(key) for table in tables for key in table if type(key) in (str, int)][:3]
         for spread in usage.spread_in[:1] if not usage.keys else ():

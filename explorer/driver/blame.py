@@ -7,8 +7,10 @@ from dataclasses import replace
 from functools import partial
 
 from explorer.driver import own_state
-from explorer.driver.guess import FROZEN, HEADING, UNTRAINED, Proposal
+from explorer.driver.guess import ALONE, FROZEN, HEADING, UNTRAINED, Proposal
 from explorer.intake import Script
+from explorer.intake.places import Places
+from explorer.intake.script import STAND_INS
 from explorer.report import Driver, Edit, Finding, Input, Report
 from explorer.rules import rule_named
 from explorer.rules.base import Diagnosis, Remedy, listed
@@ -28,7 +30,22 @@ def users_own(
         if not in_driver(script, each.finding.file, each.finding.line)
         if not is_about_targets(each.finding) and not _may_be_our_luck(each, proposal)
         if not _is_traced_to_us(trace, each, script, proposal)
+        if not fixes_only_our_weights(trace, each, script)
     ]
+
+
+def fixes_only_our_weights(trace: Trace, found: Diagnosis, script: Script) -> bool:
+    """As when a stand-in for a pretrained encoder is called under `no_grad`."""
+    places = Places(script)
+
+    def is_ours(stack: int | None) -> bool:
+        site = trace.site(stack)
+        if site is None:
+            return False
+        is_stand_in = places.of(site.file, site.line)[0] == STAND_INS
+        return is_stand_in or (bool(script.driver) and in_driver(script, site.file, site.line))
+
+    return bool(found.fixed_weights) and all(map(is_ours, found.fixed_weights))
 
 
 def _is_traced_to_us(trace: Trace, found: Diagnosis, script: Script, proposal: Proposal) -> bool:
@@ -158,14 +175,19 @@ def described(given: Input) -> str:
     return f"`{given.name}` as {value}"
 
 
-def with_driver(report: Report, driver: Driver) -> Report:
+def with_driver(report: Report, proposal: Proposal) -> Report:
     """The report, saying that it rests on a guess."""
+    driver = proposal.driver
     shapes = [described(each) for each in driver.inputs if each.shape]
     does = "runs" if UNTRAINED in driver.code else "trains"
     remark = f"Nothing calls `{driver.target}`, so a driver {does} it on random data"
     remark += f", with {' and '.join(shapes)}." if shapes else "."
     if swaps := [f"`{ours}` for `{name}`" for name, ours in driver.substitutes.items()]:
         remark += f" We supplied {', '.join(swaps)}, so what you would pass there was not checked."
+    if own := [f"`{name}={driver.arguments[name]}`" for name in proposal.overridden]:
+        remark += f" No guess ran with the defaults, so it passes {', '.join(own)}."
+    if ALONE in driver.code:
+        remark += " It supplies a process group of one, so nothing between ranks was checked."
     if count := driver.code.count(FROZEN):
         which = "largest weight, whose" if count == 1 else f"{count} largest weights, whose"
         remark += f" To fit in memory it freezes the {which} training was not checked."

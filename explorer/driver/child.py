@@ -158,6 +158,8 @@ def _propose(search: Search, subject: Subject, bench: Bench, request: Request) -
         driver.question = f"`{driver.target}` takes nothing named `{unknown[0]}`. What was meant?"
     guessed = driver.arguments.keys() - subject.first_values().keys()
     proposal = Proposal(driver, subject.target.kind, attempt.line, attempt.clash and not guessed)
+    defaults = (p.name for p in subject.parameters if p.default is not p.empty)
+    proposal.overridden = [x for x in defaults if x in guessed and x not in choice.arguments]
     proposal.is_far_fetched = search.is_far_fetched
     if attempt.error:
         proposal.error = Error(attempt.error, attempt.message, line=attempt.line)
@@ -283,7 +285,7 @@ def _feed(given: Input) -> Feed:
 
 
 def _input(name: str, feed: Feed, writer: Writer, guess: Guess) -> Input:
-    if feed.code or feed.parts or feed.count > 1:
+    if feed.code or feed.parts or feed.is_packed or feed.count > 1:
         return Input(name, None, feed.dtype, writer.expression(feed, guess))
     return Input(name, feed.shape, feed.dtype)
 

@@ -24,8 +24,8 @@ _WHOLE = re.compile(
     rf"(\w+)\.(?:shape|size\(\))(?:\[(-?\d):\])?\)?{_EQUALS}(?:torch\.Size)?[\[(]*([\w., ]+)"
 )
 _WANTS_RANK = re.compile(
-    r"(\d)D \(batched\)|(?i:expected) (\d)(?:D|-dim)|must be a (\d)D|len\(dims\) = (\d)"
-    r"|values to unpack \(expected (\d)"
+    r"(\d)D \(batched\)|(?i:expected) (\d)(?:D|-dim)(?! \(unb)|must be a (\d)D"
+    r"|len\(dims\) = (\d)|batched (\d)D tensor|values to unpack \(expected (\d)"
 )
 _LACKS_AXIS = re.compile(r"Dimension out of range .* got (\d)|too many indices .* dimension (\d)")
 _TOO_SHORT = re.compile(r"padding \((\d+), \d+\) at|index k out of range|shape dimension -")

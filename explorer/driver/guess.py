@@ -22,6 +22,7 @@ IDENTITY = "lambda x=None, *rest, **named: x"
 HEADING = "\n\n# The driver: random data and three training steps.\n"
 UNTRAINED = "# It has no weights and no gradient, so the steps are left out."
 FROZEN = "  # its gradient would not fit in memory"
+ALONE = "  # one process, and no network"
 ANSWER_MARK = "\x1eexplorer-answer:"
 
 Fill = Literal["normal", "unit", "rising", "zeros", "ones", "indices", "mask"]
@@ -37,6 +38,11 @@ class Feed(Struct, frozen=True):
     count: int = 1  # more than one makes a tuple, as for an LSTM's state
     code: str = ""  # if given, the input is this expression
     parts: tuple[Feed, ...] = ()  # if given, the input is a list of these
+    keys: tuple[str, ...] = ()  # or, with one of these for each, a dict
+    is_packed: bool = False  # its rows make a PackedSequence
+
+    def entries(self) -> list[tuple[int | str, Feed]]:
+        return list(zip(self.keys or range(len(self.parts)), self.parts, strict=True))
 
 
 class Guess(Struct, frozen=True):
@@ -46,6 +52,7 @@ class Guess(Struct, frozen=True):
     optional: tuple[str, ...] = ()  # the constructor's optional arguments that we pass
     constants: tuple[str, ...] = ()  # globals that the code never defines, and `model.attribute`
     double: bool = False  # the model is converted to float64
+    in_group: bool = False  # it runs in a process group of one
     inputs: tuple[tuple[str, Feed], ...] | None = None  # None: not yet derived from the layers
 
 
@@ -64,6 +71,7 @@ class Proposal(Struct):
     error: Error | None = None  # with which it stopped
     is_broken: bool = False  # that line fails whatever we guess
     is_far_fetched: bool = False  # it was found by random changes, and may be nothing like real use
+    overridden: list[str] = []  # the arguments whose defaults did not run
 
 
 class Answer(Struct):

@@ -53,6 +53,8 @@ def role_of(name: str, annotation: str, is_first: bool, usage: Usage | None = No
     if is_first:
         is_count = re.fullmatch(r"batch_size|[se]os|(n|num)_\w+", name)
         return "count" if is_count and not (usage and usage.is_tensor) else "data"
+    if usage is not None and "lengths" in usage.slots:
+        return "lengths"
     if usage is not None and not usage.is_tensor:
         if any(call.args for call in usage.calls):
             return "part"

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from explorer.capture.trials import Attempt
 from explorer.driver import moves
 from explorer.driver.arguments import Arguments, reference
-from explorer.driver.guess import BATCH, IDENTITY, WIDTH, Feed, Guess
+from explorer.driver.guess import BATCH, IDENTITY, IMAGE, WIDTH, Feed, Guess
 
 _CODE_OF = {  # how a value of each type is written
     "int": r"-?\d+$",
@@ -53,6 +53,10 @@ def for_arguments(
     for name in (each for each in values if each in line and "tuple" in line):
         for code in ("(3, 3)", f"({WIDTH}, {WIDTH})", "(3, 3, 3)"):  # a list will not do
             yield replace(moves.with_values(guess, {name: code}), inputs=None)
+    for name, code in values.items() if "invalid literal for int" in attempt.message else ():
+        if code == "'name'":
+            for numbers in (f"'{WIDTH}'", f"'{WIDTH},{WIDTH}'", f"'{IMAGE},{IMAGE},3'"):
+                yield replace(moves.with_values(guess, {name: numbers}), inputs=None)
     if attempt.error not in ("TypeError", "AttributeError"):
         return
     words = set(re.findall(r"\w+", attempt.message))
@@ -77,6 +81,7 @@ def for_inputs(guess: Guess, attempt: Attempt, line: str) -> Iterator[Guess]:
     message, feeds = attempt.message, moves.tensors(guess)
     lacks = _LACKS.search(message)
     names = sorted(feeds, key=lambda name: (name not in line, name not in attempt.origins))
+    yield from _keyed(guess, attempt)
     if re.search("Tensor, not list|'list' object has no attribute|list indices must", message):
         given = dict(guess.inputs or ())
         single = {name: feed.parts[0] for name, feed in given.items() if feed.parts}
@@ -91,6 +96,10 @@ def for_inputs(guess: Guess, attempt: Attempt, line: str) -> Iterator[Guess]:
             options = [Feed(code=each) for each in ("3", "1", "0.5")]
         elif re.search("converted to (an index|Python scalar|Scalar)", message):
             options = [Feed(code="2"), Feed(feed.shape[:1], "int64", "ones")]
+        elif lacks and lacks[2] == "batch_sizes":
+            options = [replace(feed, is_packed=True)]
+        elif lacks and lacks[2] in ("keys", "values", "items"):
+            options = [Feed(parts=(feed, feed), keys=("a", "b"))]
         elif lacks and lacks[2] in _OF_DISTRIBUTIONS:
             logits = f"torch.randn({BATCH}, {WIDTH}, device=device, requires_grad=True)"
             kinds = (f"Normal({logits}, 1.0)", f"Categorical(logits={logits})")
@@ -101,3 +110,24 @@ def for_inputs(guess: Guess, attempt: Attempt, line: str) -> Iterator[Guess]:
             yield moves.with_feed(guess, name, option)
     if re.search("(greater|less)|range|negative|positive", message) and "Assert" in attempt.error:
         yield moves.with_feeds(guess, moves.positive)
+
+
+def _keyed(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
+    """An input in which a name is looked up is a dict, and holds that name."""
+    key, feeds = attempt.key, moves.tensors(guess)
+    if key is None:
+        return
+    for name in (each for each in feeds if each in attempt.origins):
+        yield moves.with_feed(guess, name, Feed(parts=(feeds[name],), keys=(key,)))
+
+    def extended(feed: Feed) -> Iterator[Feed]:
+        if feed.keys and key not in feed.keys:
+            yield Feed(parts=(*feed.parts, feed.parts[0]), keys=(*feed.keys, key))
+        for index, part in enumerate(feed.parts):
+            for new in extended(part):
+                yield replace(feed, parts=(*feed.parts[:index], new, *feed.parts[index + 1 :]))
+
+    given = dict(guess.inputs or ())
+    for name, feed in given.items():
+        for new in extended(feed):
+            yield replace(guess, inputs=tuple((given | {name: new}).items()))

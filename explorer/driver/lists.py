@@ -42,7 +42,7 @@ def lengthened(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
         return
     feeds = dict(guess.inputs or ())
     for name, feed in feeds.items():
-        for count in range(len(feed.parts) + 1, _LONGEST + 1) if feed.parts else ():
+        for count in range(len(feed.parts) + 1, _LONGEST + 1) if _is_list(feed) else ():
             yield replace(guess, inputs=tuple((feeds | {name: _resized(feed, count)}).items()))
 
 
@@ -60,10 +60,16 @@ def of_length(guess: Guess, values: dict[str, str], have: int, want: int) -> Ite
         yield replace(with_values(guess, some), inputs=None)
     feeds = dict(guess.inputs or ())
     changed = {
-        name: _resized(feed, want) for name, feed in feeds.items() if len(feed.parts) == have > 0
+        name: _resized(feed, want)
+        for name, feed in feeds.items()
+        if _is_list(feed) and len(feed.parts) == have
     }
     for part in [changed, *({name: changed[name]} for name in changed)] if changed else []:
         yield replace(guess, inputs=tuple((feeds | part).items()))
+
+
+def _is_list(feed: Feed) -> bool:
+    return bool(feed.parts) and not feed.keys
 
 
 def _resized(feed: Feed, count: int) -> Feed:

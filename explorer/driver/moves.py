@@ -11,15 +11,10 @@ from collections.abc import Callable, Iterator
 from msgspec.structs import replace
 
 from explorer.capture.trials import Attempt
-from explorer.driver.guess import BATCH, STEPS, Feed, Guess
+from explorer.driver.guess import BATCH, STEPS, Feed, Fill, Guess
 
-_USUAL_SIDES = (8, 16, 28, 32, 48, 64, 84, 96, 128, 224, 227, 256, 299, 512)
-_LARGEST_SIDE = {1: 50_000, 2: 600, 3: 130}
+LARGEST_SIDE = {1: 50_000, 2: 600, 3: 130}
 _LARGEST_INPUT = 5_000_000  # elements
-_TOO_SMALL = re.compile(
-    r"(?i)too small|Kernel size can't be greater|more than 1 (spatial|value)|should be less than"
-    r"|Invalid computed output size|sizes should be greater than 0|non-zero|smaller than kernel"
-)
 _VIEWED = re.compile(r"shape '\[(.*)\]' is invalid for input of size (\d+)")
 _SPLIT = re.compile(r"sum exactly to (\d+) .* dimension (-?\d+)\), but got split_sizes=(.*)")
 _UNEQUAL = re.compile(
@@ -35,14 +30,14 @@ _MISALIGNED = re.compile(
 
 
 def tensors(guess: Guess) -> dict[str, Feed]:
-    """Each input by its name, with a list's elements as `name[0]`, `name[1]` and so on."""
+    """Each input by its name, with the entries of a list or a dict as `name[0]` or `name['x']`."""
     found: dict[str, Feed] = {}
 
     def add(name: str, feed: Feed) -> None:
         if not feed.parts:
             found[name] = feed
-        for index, part in enumerate(feed.parts):
-            add(f"{name}[{index}]", part)
+        for key, part in feed.entries():
+            add(f"{name}[{key!r}]", part)
 
     for name, feed in guess.inputs or ():
         add(name, feed)
@@ -52,8 +47,8 @@ def tensors(guess: Guess) -> dict[str, Feed]:
 def with_feeds(guess: Guess, change: Callable[[Feed], Feed], only: str | None = None) -> Guess:
     def changed(name: str, feed: Feed) -> Feed:
         if feed.parts:
-            parts = (changed(f"{name}[{i}]", part) for i, part in enumerate(feed.parts))
-            return Feed(parts=tuple(parts))
+            parts = (changed(f"{name}[{key!r}]", part) for key, part in feed.entries())
+            return replace(feed, parts=tuple(parts))
         return change(feed) if only in (None, name) else feed
 
     return replace(guess, inputs=tuple((n, changed(n, f)) for n, f in guess.inputs or ()))
@@ -104,7 +99,11 @@ def made_affordable(guess: Guess) -> Guess:
 
 
 def elements(guess: Guess) -> int:
-    return sum(math.prod(feed.shape) for feed in tensors(guess).values())
+    return sum(_elements(feed) for _, feed in guess.inputs or ())
+
+
+def _elements(feed: Feed) -> int:
+    return sum(map(_elements, feed.parts)) if feed.parts else math.prod(feed.shape)
 
 
 def views_a_later_input(guess: Guess, attempt: Attempt) -> bool:
@@ -163,6 +162,8 @@ def proportioned(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
 
 def renumbered(guess: Guess, attempt: Attempt, values: dict[str, str]) -> Iterator[Guess]:
     """Where an error names a size of ours beside another, take the other."""
+    if attempt.error == "TypeError":  # its numbers count arguments
+        return iter(())
     named = numbers_in(attempt.message)
     pairs = [(old, new) for old in named for new in named if old != new]
     pairs += [(old, new) for old in (BATCH, STEPS) for new in (*named, 1) if old != new]
@@ -177,14 +178,8 @@ def with_numbers(
     feeds = tensors(guess)
     sizes = {size for feed in feeds.values() for size in feed.shape}
     for old, new in dict.fromkeys(pairs):
-
-        def in_code(code: str, old: int = old, new: int = new) -> str:
-            return re.sub(rf"(?<![\w.]){old}(?![\w.])", str(new), code)
-
-        def in_feed(feed: Feed, old: int = old, new: int = new) -> Feed:
-            shape = tuple(new if size == old else size for size in feed.shape)
-            return replace(feed, shape=shape, code=in_code(feed.code))
-
+        in_code = functools.partial(renumbered_code, old=old, new=new)
+        in_feed = functools.partial(renumbered_feed, old=old, new=new)
         if old in sizes:
             yield with_feeds(guess, in_feed)
             yield from (with_feeds(guess, in_feed, name) for name in feeds if len(feeds) > 1)
@@ -194,6 +189,15 @@ def with_numbers(
             yield with_values(guess, {name: code})
         if len(changed) > 1:
             yield replace(with_values(guess, changed), inputs=None)
+
+
+def renumbered_code(code: str, old: int, new: int) -> str:
+    return re.sub(rf"(?<![\w.]){old}(?![\w.])", str(new), code)
+
+
+def renumbered_feed(feed: Feed, old: int, new: int) -> Feed:
+    shape = tuple(new if size == old else size for size in feed.shape)
+    return replace(feed, shape=shape, code=renumbered_code(feed.code, old, new))
 
 
 def rebalanced(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
@@ -258,7 +262,7 @@ def rescaled(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
         ]
         for factor in (*ratios, *(math.sqrt(each) for each in ratios if len(axes) > 1)):
             side = first.shape[-1] * factor  # the extra one is a class token
-            if abs(side - round(side)) < 1e-6 and 1 < side <= _LARGEST_SIDE[len(axes)]:
+            if abs(side - round(side)) < 1e-6 and 1 < side <= LARGEST_SIDE[len(axes)]:
                 yield resized(guess, first, axes, round(side))
 
 
@@ -338,25 +342,15 @@ def retyped(guess: Guess, attempt: Attempt, vocabulary: int) -> Iterator[Guess]:
     if not attempt.error or re.search("between 0 and 1|constraint|support|probabilit", message):
         changes.append(floats(fill="unit"))
         changes.append(positive)
+    if not attempt.error:  # a row that is masked whole has no softmax
+        changes += [functools.partial(_unmasked, fill=fill) for fill in ("zeros", "ones")]
     for change in changes:
         yield with_feeds(guess, change)
         yield from (with_feeds(guess, change, name) for name in tensors(guess))
 
 
-def excess(attempt: Attempt, batch: int) -> float | None:
-    """How many times too large the input seems, where a flattened size does not fit."""
-    if not attempt.error:
-        rows = next((output.shape[0] for output in attempt.outputs if output.shape), batch)
-        return rows / batch
-    if found := re.search(r"\(\d+x(\d+) and (\d+)x", attempt.message):
-        return max(int(found[1]), 1) / max(int(found[2]), 1)
-    if found := re.search(r"Expected (\d+), got (\d+)", attempt.message):
-        return max(int(found[2]), 1) / max(int(found[1]), 1)
-    if found := _VIEWED.search(attempt.message):
-        sizes = viewed_as(attempt)
-        wanted = abs(math.prod(sizes)) * (batch if sizes[:1] == [-1] else 1)
-        return max(int(found[2]), 1) / max(wanted, 1)
-    return 0.25 if _TOO_SMALL.search(attempt.message) else None
+def _unmasked(feed: Feed, fill: Fill) -> Feed:
+    return replace(feed, fill=fill) if feed.fill == "mask" else feed
 
 
 def free_axes(feed: Feed) -> list[tuple[int, ...]]:
@@ -384,22 +378,3 @@ def resized(guess: Guess, first: Feed, axes: tuple[int, ...], side: int) -> Gues
         return replace(feed, shape=tuple(shape))
 
     return with_feeds(guess, changed)
-
-
-def solve(side: int, ratio: float, dims: int, measure: Callable[[int], float | None]) -> int:
-    """Close in on the side at which `measure` gives 1 or None. Returns the last one too small."""
-    low, high, repeats = 0, _LARGEST_SIDE[dims] + 1, 0
-    for _ in range(18):
-        low, high = (side, high) if ratio < 1 else (low, side)
-        if high - low < 2 or repeats > 3 or (ratio == 0.25 and low > 0.9 * _LARGEST_SIDE[dims]):
-            break
-        estimate = round(side / ratio ** (1 / dims))
-        if not low < estimate < high:
-            estimate = min((low + high) // 2, 2 * low + 2)
-        usual = [each for each in _USUAL_SIDES if low < each < high and dims > 1]
-        side = min(usual, key=lambda each: abs(each - estimate), default=estimate)
-        new = measure(side)
-        if new is None or new == 1:
-            break
-        repeats, ratio = (repeats + 1 if new == ratio != 0.25 else 0), new
-    return low

@@ -91,7 +91,9 @@ class Mutator:
         code = re.sub(rf"(?<![\w.]){old}(?![\w.])", str(new), code, count=draws.choice((0, 0, 1)))
         guess = moves.with_values(guess, {name: code})
         if guess.inputs and draws.random() < 0.5:  # the inputs that matched it go along
-            return moves.with_feeds(guess, functools.partial(_renumbered, old=old, new=new))
+            return moves.with_feeds(
+                guess, functools.partial(moves.renumbered_feed, old=old, new=new)
+            )
         return guess
 
     def _with_other_input(self, guess: Guess) -> Guess:
@@ -110,7 +112,9 @@ class Mutator:
             resized = [(a, b) for a, b in zip(feed.shape, shape, strict=False) if a != b]
             if len(shape) == len(feed.shape) and resized and draws.random() < 0.25:
                 old, new = resized[0]
-                return moves.with_feeds(guess, functools.partial(_renumbered, old=old, new=new))
+                return moves.with_feeds(
+                    guess, functools.partial(moves.renumbered_feed, old=old, new=new)
+                )
         if draws.random() < 0.3:  # with all that have its shape
             return moves.with_feeds(guess, lambda f: change(f) if f.shape == feed.shape else f)
         return moves.with_feeds(guess, change, name)
@@ -119,7 +123,7 @@ class Mutator:
         draws, options = self._draws, self._feeds_for(name)
         if _NUMBER.search(feed.code) and draws.random() < 0.5:
             old = int(draws.choice(_NUMBER.findall(feed.code)))
-            return _renumbered(feed, old, self._size(old))
+            return moves.renumbered_feed(feed, old, self._size(old))
         if options and draws.random() < 0.7:
             return self._early(options)
         return Feed(code=draws.choice(_SCALARS))
@@ -163,10 +167,3 @@ class Mutator:
 
     def _early(self, options: list[T]) -> T:
         return options[int(len(options) * self._draws.random() ** 2)]
-
-
-def _renumbered(feed: Feed, old: int, new: int) -> Feed:
-    shape = tuple(new if size == old else size for size in feed.shape)
-    return replace(
-        feed, shape=shape, code=re.sub(rf"(?<![\w.]){old}(?![\w.])", str(new), feed.code)
-    )

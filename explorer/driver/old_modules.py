@@ -10,7 +10,7 @@ from explorer.syntax.source import Source, parsed, walk
 from explorer.trace.endings import Error
 
 _BYTE_MASK = old_api.Retired(
-    "only supports boolean masks.*unsigned char",
+    "only supports boolean masks",
     r"(\.masked_fill_?)\(((?:[^(),]|\([^()]*\))+),",
     r"\1((\2).bool(),",
 )
@@ -24,6 +24,11 @@ _REAL_STFT = old_api.Retired(
     r"(torch\.stft\((?:[^()]|\([^()]*\))+)\)",
     r"\1, return_complex=False)",
 )
+_REAL_ISTFT = old_api.Retired(
+    "istft requires a complex-valued input",
+    r"torch\.istft\((\w+),",
+    r"torch.istft(torch.view_as_complex(\1.contiguous()),",
+)
 _FRACTIONAL_SIZE = re.compile(
     r"'float' object cannot be interpreted|of ints.*float|invalid combination of arguments"
 )
@@ -35,7 +40,7 @@ _TAKES_SIZES = re.compile(
 def updated(script: Script, error: Error) -> Script | None:
     """Only for a driver: in a script that its author runs, these errors are the answer."""
     if not _FRACTIONAL_SIZE.search(error.message):
-        ours = _BYTE_MASK, _BYTE_SELECTION, _REAL_STFT
+        ours = _BYTE_MASK, _BYTE_SELECTION, _REAL_STFT, _REAL_ISTFT
         return old_api.updated(script, error, [*old_api.RETIRED, *ours])
     source, result = parsed(script.own_text), script
     for old, new in _meant_whole(source) if source else []:

@@ -48,10 +48,12 @@ class {name}(torch.nn.Module):
     """For a block class that the code lacks."""
 
     expansion = {expansion}
+    skipped = 0  # the numbers that come before its sizes
 
     def __init__(self, *args, **named):
         super().__init__()
-        sizes = [each for each in (*args, *named.values()) if type(each) is int] or [1]
+        sizes = [each for each in (*args, *named.values()) if type(each) is int]
+        sizes = sizes[self.skipped :] or [1]
         self.layer = {layer}
 
     def forward(self, x, *args, **named):
@@ -175,11 +177,11 @@ class Parts:
         if "expansion" in usage.attributes:
             classes.insert(classes.index("StandInBlock2d") + 1, _BOTTLENECK)
         built = self._built(usage)
-        if re.search("act|nonlin|^nl_", name) and "extract" not in name:
+        if re.search("(?<![a-z])act(?!or|ion)|activ|nonlin|^nl_", name):
             classes, built = ["torch.nn.ReLU"], ["torch.nn.ReLU()"]
         elif re.search("norm|^bn", name):
             norms = ("BatchNorm2d", "LayerNorm", "BatchNorm1d", "BatchNorm3d")
-            classes = [f"torch.nn.{each}" for each in norms]
+            classes = [*(f"torch.nn.{each}" for each in norms), "StandInLayer"]
         elif re.search("loss|criterion", name):
             built[:0] = ["torch.nn.MSELoss()", "torch.nn.CrossEntropyLoss()"]
         elif re.search("rnn|cell|gru|lstm", name):

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import itertools
 import random
 import re
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
-from explorer.capture.trials import BUILT, ENDLESS, Attempt, Bench, OutOfTime
+from explorer.capture.trials import BUILT, ELEMENT_WORK, ENDLESS, Attempt, Bench, OutOfTime
 from explorer.capture.trials.anatomy import Anatomy, anatomy_of
-from explorer.driver import broken_lines, demands, kinds, moves, settings
-from explorer.driver.guess import Feed, Guess
-from explorer.driver.inputs import CHANNELS, IMAGE_SIZE, Inputs, Slot
+from explorer.driver import broken_lines, demands, kinds, moves, settings, sweeps
+from explorer.driver.gaps import gap_in
+from explorer.driver.guess import BATCH, Feed, Guess
+from explorer.driver.inputs import CHANNELS, IMAGE_SIZE, Inputs, Slot, role_of
 from explorer.driver.lists import lengthened
 from explorer.driver.mutations import Frontier, Mutator
+from explorer.driver.sides import Sides, Visit
+from explorer.driver.solver import Solver
 from explorer.driver.subject import Subject
 from explorer.driver.usage import Usage
 from explorer.driver.writing import Calling, Writer
@@ -27,15 +30,17 @@ from explorer.trace.endings import StopReason
 MAX_TRIALS = 2000
 MAX_WORK = 6 * 10**9  # of all attempts together: a large model gets fewer trials
 TRIALS_WITHOUT_PROGRESS = 700
-TRIALS_BEFORE_MUTATING = 80  # without progress
+TRIALS_BEFORE_SOLVING = 25  # without progress
+TRIALS_BEFORE_MUTATING = 80
 TRIALS_ON_OWN_PARTS = 400  # before a stand-in may replace one of the user's classes
 TRIALS_AFTER_DOUBT = 60  # once a guess gives NaN, loses the batch axis, or meets a fault
 _DOUBLE = re.compile(r"dtype=torch\.(double|float64)|DoubleTensor|\.double\(\)")
 _SEQUENTIAL = re.compile("(?i)attention|attn|transformer|positional|rnn|lstm|gru|recurrent|seq2")
 _INPUT_WORK = 6  # for drawing one element
 _SUGGESTION_WORK = 30_000
-_OBLONG_SEARCHES = 3
-_REFITS = 2  # of the sides, from the very same error under other arguments
+_SHARE_BEFORE_SOLVING = 0.05  # of the work, without progress
+_EXAMINE_EVERY = 100  # trials, one more guess that is not the best
+_WORK_PER_RANK = 10_000_000  # a guess that will cost this much more waits for one more other
 _DRAWS, _CHEAP = 4, MAX_WORK // 50  # of random inputs, for a guess that costs less than this
 _DETOUR = 3  # one trial in so many ignores the lead, which may be a dead end
 _MOST = 0.7  # of the code that another guess ran
@@ -59,16 +64,17 @@ class Search:
         self._inputs = Inputs(self.anatomy, {}, [], False)
         self._tried: dict[Guess, Attempt] = {}
         self._conventional: set[Guess] = set()
-        self._solved: set[object] = set()
-        self._fits: Counter[object] = Counter()
+        self._sides = Sides()
         self._errors: set[object] = set()
-        self._progress_at: dict[object, int] = {}
+        self._progress_at: dict[object, tuple[object, int]] = {}
         self._queue: list[tuple[int, int, int, int, Guess]] = []
         self._by_cost: list[tuple[int, int, int, int, Guess]] = []  # the same, however far
         self._order = itertools.count()
         self._left, self.work, self._max_work = MAX_TRIALS, 0, max_work
         self._patience = TRIALS_WITHOUT_PROGRESS
         self._stalled = 0  # trials since the best one
+        self._work_at_best = 0
+        self._examined: set[Guess] = set()
         self._draws = random.Random(0)
         self._frontier = Frontier(self._draws)
         self._mutants: set[Guess] = set()  # with the guesses that were made from them
@@ -88,6 +94,8 @@ class Search:
         try:
             for turn in itertools.takewhile(lambda _: self._goes_on(), itertools.count()):
                 self._admit_stand_ins()
+                if self._has_stalled():
+                    self._examine(*self.best)
                 is_stuck = self._stalled > TRIALS_BEFORE_MUTATING and turn % 2
                 if self._queue and not is_stuck:
                     self._take_next()
@@ -115,15 +123,49 @@ class Search:
             lead, cost, _, idle, guess = heapq.heappop(self._queue)
         self._visit(guess, -lead, cost, idle)
 
+    def _has_stalled(self) -> bool:
+        is_costly = self.work - self._work_at_best > self._max_work * _SHARE_BEFORE_SOLVING
+        return is_costly or self._stalled >= TRIALS_BEFORE_SOLVING
+
+    def _examine(self, guess: Guess, attempt: Attempt) -> None:
+        """Once for each guess: solve for its sizes, and then try its inputs in other forms."""
+        if guess in self._examined or not attempt.error or self.is_broken(guess, attempt):
+            return
+        self._examined.add(guess)
+        leader = self.best
+
+        def is_done() -> bool:
+            return self.best is not leader or not self._goes_on()
+
+        visit = self._visitor(guess, attempt, is_done)
+        if not (attempt.clash and not self.knobs(guess)):
+            Solver(visit, self.knobs, is_done).solve(guess, attempt)
+        self._sides.fit_oblongs(guess, visit)
+        if attempt.built and guess.inputs:
+            feeds_for = functools.partial(self._feeds_for, guess)
+            for changed in itertools.chain(
+                sweeps.with_optional_inputs(guess, self.calling.slots, feeds_for),
+                sweeps.with_other_parts(guess, attempt, feeds_for),
+                sweeps.with_other_ranks(guess, attempt),
+            ):
+                visit(changed)
+        options = self._subject.arguments.options
+        for changed in sweeps.with_other_values(guess, self.knobs(guess), options):
+            visit(changed)
+
+    def _feeds_for(self, guess: Guess, name: str) -> list[Feed]:
+        """For an input, or for an entry of one."""
+        slots = {slot.name: slot for slot in self.calling.slots}
+        word = re.findall(r"\w+", name)[-1]
+        slot = slots.get(name) or Slot(word, role_of(word, "", False), Usage())
+        first = next((feed for _, feed in guess.inputs or ()), None)
+        return self._inputs.options(slot, None if name == next(iter(slots)) else first)
+
     def _mutate(self) -> None:
         guess, attempt = self._frontier.pick()
-        slots = {slot.name: slot for slot in self.calling.slots}
-        first = next((feed for _, feed in guess.inputs or ()), None)
-
-        def feeds_for(name: str) -> list[Feed]:
-            slot = slots.get(name) or Slot(name, "data", Usage())
-            return self._inputs.options(slot, None if name == next(iter(slots)) else first)
-
+        if len(self._tried) > _EXAMINE_EVERY * len(self._examined):
+            self._examine(guess, attempt)
+        feeds_for = functools.partial(self._feeds_for, guess)
         options = self._subject.arguments.options
         mutator = Mutator(self._draws, attempt, self.knobs(guess), options, feeds_for)
         before = self._left
@@ -153,7 +195,8 @@ class Search:
         if self.calling.leaf is not None:
             forward.insert(0, writer.making_leaf(guess, self.calling.leaf))
         grad = grad or self.calling.with_grad
-        inputs = [writer.variable(name) for name, _ in guess.inputs or () if name.isidentifier()]
+        holders = (re.split(r"[.\[]", name)[0] for name, _ in guess.inputs or ())
+        inputs = {name: writer.variable(name) for name in holders}
         code = "\n".join(forward)
         return self._bench.attempt(setup, code, subject.model, subject.output, inputs, grad)
 
@@ -204,11 +247,7 @@ class Search:
         self._tried[guess] = attempt = self.attempt(guess)
         self.work += attempt.work + _INPUT_WORK * moves.elements(guess)
         if attempt.built and attempt.error == "RuntimeError":
-            # More layers before the very same clash of sizes have got no further.
-            stop = guess.inputs, attempt.line, attempt.message
-            attempt.progress = min(
-                attempt.progress, self._progress_at.setdefault(stop, attempt.progress)
-            )
+            attempt.progress = self._without_more_layers(guess, attempt)
         attempt.progress += broken_lines.is_outdated(attempt)  # that call has accepted our sizes
         if attempt.built:
             if self._inspected != replace(guess, inputs=None):
@@ -226,13 +265,18 @@ class Search:
         if is_mutant and self._takes_a_short_cut(attempt):
             return attempt
         if self._merit(guess, attempt) > self._merit(*self.best):
-            self.best, self._stalled = (guess, attempt), 0
+            self.best, self._stalled, self._work_at_best = (guess, attempt), 0, self.work
             is_final = attempt.error in ("", "NoOutput") or self.is_broken(guess, attempt)
             is_final |= attempt.clash and not self.knobs(guess)
             self._patience = TRIALS_AFTER_DOUBT if is_final else TRIALS_WITHOUT_PROGRESS
         self._frontier.add(guess, attempt)
         is_further = attempt.progress > lead or attempt.error == "NameError"
-        idle = 0 if self._is_new_error(attempt) or is_further else idle + 1
+        is_new = self._is_new_error(attempt)
+        is_promising = is_further or (is_new and attempt.progress >= self.best[1].progress)
+        if is_promising:
+            idle = 0
+        else:
+            idle = 1 if is_new else idle + 1
         if idle <= _PATIENCE and not self._is_sound(guess, attempt):
             suggested = list(self._suggested(guess, attempt))
             blind = [] if idle else list(self._alternatives(guess, attempt))
@@ -241,13 +285,44 @@ class Search:
                 self._mutants.update(
                     each for each in (*suggested, *blind) if each not in self._tried
                 )
-            base = 0 if is_further else cost + max(8 * idle, 2)
+            base = 0 if is_further else 2 if is_new else cost + 8 * idle
             for rank, each in (*enumerate(suggested), *enumerate(blind, 1)):
+                rank += _extra_work(guess, attempt, each) // _WORK_PER_RANK
                 rest = next(self._order), idle, each
                 heapq.heappush(self._queue, (-attempt.progress, base + rank, *rest))
                 heapq.heappush(self._by_cost, (base + rank, -attempt.progress, *rest))
             self._fit_sides(guess, attempt)
         return attempt
+
+    def _fit_sides(self, guess: Guess, attempt: Attempt) -> None:
+        if not guess.inputs or guess.inputs[0][0] in self._feeds:
+            return
+
+        def is_past() -> bool:
+            return self.best[1].progress > attempt.progress
+
+        if not is_past():
+            self._sides.fit(guess, attempt, self._visitor(guess, attempt, lambda: False), is_past)
+
+    def _visitor(self, guess: Guess, attempt: Attempt, is_done: Callable[[], bool]) -> Visit:
+        """Tries guesses that are made from this one, and follows up only those that get further."""
+        is_mutant = guess in self._mutants
+
+        def visit(changed: Guess) -> Attempt | None:
+            if is_done() or not self._goes_on():
+                return None
+            return self._visit(changed, attempt.progress, 0, _PATIENCE, is_mutant)
+
+        return visit
+
+    def _without_more_layers(self, guess: Guess, attempt: Attempt) -> int:
+        """Its progress. More layers before the very same clash of sizes have got no further."""
+        stop = gap_in(attempt, BATCH) or (attempt.line, attempt.message)
+        values, progress = self._progress_at.setdefault(stop, (guess.values, attempt.progress))
+        if values == guess.values:
+            self._progress_at[stop] = values, max(progress, attempt.progress)
+            return attempt.progress
+        return min(progress, attempt.progress)
 
     def _takes_a_short_cut(self, attempt: Attempt) -> bool:
         """Odd inputs may leave by an early `return`, past the code that is to be checked."""
@@ -271,7 +346,7 @@ class Search:
     def _is_new_error(self, attempt: Attempt) -> bool:
         """One call may check several arguments, so another complaint from it is progress too."""
         kind = attempt.line, re.sub(r"[\d, ]+", "", attempt.message)[:40]
-        is_new = kind not in self._errors and attempt.progress >= self.best[1].progress
+        is_new = kind not in self._errors
         self._errors.add(kind)
         return is_new
 
@@ -331,6 +406,8 @@ class Search:
                 yield replace(guess, constants=(*guess.constants, name[1]), inputs=None)
                 yield replace(guess, constants=(*guess.constants, name[1]))
             return
+        if "process group has not been initialized" in attempt.message:
+            yield replace(guess, in_group=True)
         if "Double" in attempt.message and _DOUBLE.search(self._subject.source.text):
             yield moves.in_double(guess)
         yield from moves.retyped(guess, attempt, self._inputs.vocabulary)
@@ -340,6 +417,7 @@ class Search:
             knobs, line = self.knobs(guess), self._line(attempt)
             if moves.lacks_memory(attempt):
                 yield from moves.halved(guess)
+                yield from (moves.with_batch(guess, BATCH, size) for size in (2, 1))
             if attempt.error == ENDLESS or moves.lacks_memory(attempt):
                 yield from settings.with_smaller_defaults(guess, self._subject.parameters, knobs)
             yield from self._by_convention(guess)
@@ -356,7 +434,7 @@ class Search:
                     yield replace(guess, constants=(*guess.constants, field))
             parameters, arguments = self._subject.parameters, self._subject.arguments
             yield from settings.with_defaults_changed(guess, attempt, parameters, line)
-            yield from settings.with_other_choices(guess, attempt, parameters, arguments)
+            yield from settings.with_other_choices(guess, attempt, parameters, line, arguments)
             yield from settings.with_asserted_defaults(guess, attempt, parameters, line)
             yield from settings.with_whole_defaults(guess, attempt, parameters)
             yield from settings.with_expected_state(guess, attempt, knobs)
@@ -367,6 +445,7 @@ class Search:
                 yield from moves.rechannelled(guess, attempt)
             yield from settings.with_pliant_parts(guess, attempt, knobs)
             yield from settings.with_bottlenecks(guess, attempt, knobs)
+            yield from settings.with_later_sizes(guess, attempt, knobs)
             yield from settings.with_spread(guess, self._subject.spread)
             yield from demands.enlarged(guess, attempt, knobs)
             yield from demands.reranked(guess, attempt)
@@ -418,51 +497,13 @@ class Search:
         for row in itertools.zip_longest(*lists):
             yield from (each for each in row if each is not None and each != guess)
 
-    def _fit_sides(self, guess: Guess, attempt: Attempt) -> None:
-        """Find the image size or the length that a flattening layer was made for."""
-        first = next(iter(moves.tensors(guess).values()), Feed())
-        if not guess.inputs or guess.inputs[0][0] in self._feeds or not first.shape:
-            return
-        batch = first.shape[0]
-        key = (
-            guess.values,
-            len(first.shape),
-            first.shape[1:2] * (len(first.shape) > 2),
-            batch,
-            attempt.line,
-        )
-        ratio = moves.excess(attempt, batch)
-        if ratio in (None, 0, 1) or key in self._solved or attempt.progress < self.best[1].progress:
-            return
-        if moves.views_a_later_input(guess, attempt):
-            return
-        if self._fits[key[1:], attempt.message] == _REFITS:
-            return
-        self._fits[key[1:], attempt.message] += 1
-        self._solved.add(key)
-
-        def fit(start: Guess, axes: tuple[int, ...], ratio: float) -> int:
-            feed = next(iter(moves.tensors(start).values()))
-
-            def measure(side: int) -> float | None:
-                if not self._goes_on():
-                    return None
-                tried = self._visit(
-                    moves.resized(start, feed, axes, side), attempt.progress, 0, _PATIENCE
-                )
-                return moves.excess(tried, batch) if tried else None
-
-            return moves.solve(feed.shape[axes[-1]], ratio, len(axes), measure)
-
-        for axes in moves.free_axes(first):
-            side = fit(guess, axes, ratio or 1)
-            heights = [side * share // 12 for share in (12, 9, 6, 4, 3)] * (len(axes) == 2)
-            heights *= len(self._solved) <= _OBLONG_SEARCHES
-            for height in filter(None, heights):  # no square fits, but an oblong may
-                if self.best[1].error and self.best[1].progress <= attempt.progress:
-                    fit(moves.resized(guess, first, axes[:1], height), axes[1:], 0.5)
-
 
 def _leading(feeds: dict[str, Feed]) -> Feed | None:
     """The input that the others follow: the first that is no plain value."""
     return next((feed for feed in feeds.values() if not feed.code), None)
+
+
+def _extra_work(guess: Guess, attempt: Attempt, changed: Guess) -> int:
+    """What larger inputs will add to a trial, if its cost grows with theirs."""
+    growth = moves.elements(changed) / max(moves.elements(guess), 1)
+    return int(max(growth - 1, 0) * attempt.elements * ELEMENT_WORK)

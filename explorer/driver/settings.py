@@ -24,6 +24,7 @@ REFUSALS = (
 _LACKS_FIELD = re.compile(
     r"'(?:types\.)?(SimpleNamespace|StandIn|Record)' object has no attribute '(\w+)'"
 )
+_BLOCK_LACKS = re.compile(r"(?:type object )?'(StandIn\w+)' (?:object )?has no attribute '(\w+)'")
 _NOT_A_DICT = re.compile(
     r"SimpleNamespace' (object )?(is not|has no (len|attribute '(get|keys|items|pop|update)'))"
 )
@@ -43,9 +44,12 @@ def with_defaults_changed(
     guess: Guess, attempt: Attempt, parameters: list[inspect.Parameter], line: str
 ) -> Iterator[Guess]:
     """Give a value where the default is `None`, or else set the flag under which `None` will do."""
+    free = [each for each in parameters if each.name not in guess.optional]
+    for each in free if attempt.error in ("IndexError", "NoOutput", *REFUSALS) else ():
+        if isinstance(each.default, list | tuple) and not each.default:
+            yield replace(guess, optional=(*guess.optional, each.name), inputs=None)
     if not (misses_a_value(attempt, line) or attempt.error in REFUSALS):
         return
-    free = [each for each in parameters if each.name not in guess.optional]
     free.sort(key=lambda each: each.name not in line + attempt.message)
     unset = [each.name for each in free if each.default is None]
     for names in [*([name] for name in unset), unset] if unset else []:
@@ -57,12 +61,16 @@ def with_defaults_changed(
 
 
 def with_other_choices(
-    guess: Guess, attempt: Attempt, parameters: list[inspect.Parameter], arguments: Arguments
+    guess: Guess,
+    attempt: Attempt,
+    parameters: list[inspect.Parameter],
+    line: str,
+    arguments: Arguments,
 ) -> Iterator[Guess]:
     """Where the code refuses its own default for a mode, take another that it names."""
     for each in parameters if attempt.error in REFUSALS else ():
         if isinstance(each.default, str) and each.name not in guess.optional:
-            for choice in arguments.choices(each.name):
+            for choice in arguments.choices(each.name, each.name in line + attempt.message):
                 if choice != each.default:
                     chosen = with_values(guess, {each.name: repr(choice)})
                     yield replace(chosen, optional=(*guess.optional, each.name), inputs=None)
@@ -114,6 +122,14 @@ def with_bottlenecks(guess: Guess, attempt: Attempt, values: dict[str, str]) -> 
     if found and int(found[1]) == 4 * int(found[2]):
         for name in (name for name, code in values.items() if code == "StandInBlock2d"):
             yield with_values(guess, {name: "StandInBottleneck2d"})
+
+
+def with_later_sizes(guess: Guess, attempt: Attempt, values: dict[str, str]) -> Iterator[Guess]:
+    """A block class may take other numbers before its channels."""
+    for name, code in values.items() if attempt.error == "RuntimeError" else ():
+        if re.fullmatch(r"StandInB\w+", code):
+            for first in (1, 2):
+                yield with_values(guess, {name: f"with_fields({code}, skipped={first})"})
 
 
 def completed(guess: Guess, attempt: Attempt, values: dict[str, str]) -> Iterator[Guess]:
@@ -179,7 +195,7 @@ def with_block_fields(
     if re.match(r"'StandIn\w+' object has no attribute 'fc'", attempt.message):
         blocks = (name for name, code in values.items() if re.fullmatch(r"StandIn\w+", code))
         yield replace(with_values(guess, dict.fromkeys(blocks, CLASSIFIER)), inputs=None)
-    found = re.match(r"type object '(StandIn\w+)' has no attribute '(\w+)'", attempt.message)
+    found = _BLOCK_LACKS.match(attempt.message)
     if found is None:
         return
     block, field = found.groups()

@@ -27,7 +27,7 @@ BY_NAME: list[tuple[str, list[object]]] = [  # the first match counts
     (r"alpha|beta|gamma|lambd|^lam$|tau|temp|margin|sigma|^dt$|thresh|decay|coef|slope", [0.5, 1]),
     (r"batch|^bs$|^bsz$", [BATCH]),
     (r"^pad$", [1, 0]),
-    (r"pad.*(id|index|token)|ignore|[se]os|_(idx|index|id)$", [0, 1]),
+    (r"pad.*(id|index|token)|ignore|[se]os|_(idx|index|id|token)$", [0, 1]),
     (
         r"vocab|n_?tok|num_(tok|emb|word|user|item|node)|n_(word|letter|char|user|item)",
         [VOCABULARY],

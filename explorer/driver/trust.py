@@ -140,6 +140,8 @@ class Trust:
             return False
         if any(map(self._is_our_choice, diagnosis.rests_on)):
             return False
+        if blame.fixes_only_our_weights(self.trace, diagnosis, self.script):
+            return False
         if not self.has_guessed:
             return True
         if self._may_be_elided(finding):
@@ -224,6 +226,16 @@ class Trust:
     @staticmethod
     def _place(script: Script, finding: Finding) -> tuple[str, int]:
         return Places(script).of(finding.file, finding.line)
+
+
+def discount_missing_attribute(
+    script: Script, trace: Trace, is_fragment: Callable[[Script, Trace], bool] = lambda *_: False
+) -> None:
+    """Keep the rules from blaming an object that is ours, or only holds the place of a real one."""
+    if trace.missing_attribute is None:
+        return
+    if script.driver or script.is_completed or is_fragment(script, trace):
+        trace.missing_attribute = None
 
 
 def _makes_numbers(statement: ast.stmt) -> bool:

@@ -27,6 +27,7 @@ _LAYER_SLOTS = {
     "Upsample": ("img_size", "scale_factor", "mode"),
     "GroupNorm": ("groups",),
     "PixelShuffle": ("scale_factor",),
+    "pack_padded_sequence": ("data", "lengths"),
     "range": ("num_layers", "num_layers"),
 }
 _TAKE_SEQUENCES = ("len", "enumerate", "zip", "list", "reversed", "tuple", "prod", "sum")
@@ -43,6 +44,7 @@ class Usage:
     numbers: list[int] = field(default_factory=list)  # and the whole numbers
     slots: list[str] = field(default_factory=list)  # the layer arguments that it is passed as
     indexes: list[str] = field(default_factory=list)  # the variables that it is a key of
+    looked_up_in: list[str] = field(default_factory=list)  # by `getattr`
     calls: list[ast.Call] = field(default_factory=list)
     spread_in: list[ast.Call] = field(default_factory=list)  # as `**name`
     methods: list[str] = field(default_factory=list)  # the attributes that are called
@@ -213,7 +215,8 @@ def _length_for(index: ast.expr, source: Source) -> int:
                     return max(_constants(limits, int), default=0)
                 case ast.Tuple(elts=listed) | ast.List(elts=listed):
                     values = listed
-    return max(_constants(values, int), default=-1) + 1
+    from_end = [each.operand for each in values if isinstance(each, ast.UnaryOp)]
+    return max([max(_constants(values, int), default=-1) + 1, *_constants(from_end, int)])
 
 
 def _note_argument(usage: Usage, call: ast.Call, node: ast.expr, source: Source) -> None:
@@ -233,6 +236,8 @@ def _note_argument(usage: Usage, call: ast.Call, node: ast.expr, source: Source)
         usage.is_sequence, usage.item = True, Usage(is_module=True)
     elif callee == "getattr" and position == 0 and len(call.args) == 2:
         usage.attributes += _constants(call.args[1:], str)
+    elif callee == "getattr" and position == 1:
+        usage.looked_up_in.append(ast.unparse(call.args[0]))
     elif callee in ("Tensor", "FloatTensor"):
         usage.is_wrapped |= len(call.args) == 1
     elif callee == "open":

@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from explorer.capture.trials.anatomy import Anatomy, Output
 from explorer.driver import moves, parts
 from explorer.driver.arguments import reference
-from explorer.driver.guess import FROZEN, HEADING, UNTRAINED, Feed, Guess
+from explorer.driver.guess import ALONE, FROZEN, HEADING, UNTRAINED, Feed, Guess
 from explorer.driver.inputs import Slot
 from explorer.driver.subject import Subject
 
 TRAINING_STEPS = 3
 TIME_STEPS = 5
 LARGE_MODEL = 20_000_000  # parameters; Adam's state would triple its memory
+_PROCESS_GROUP = 'torch.distributed.init_process_group("fake", rank=0, world_size=1)'
 
 
 @dataclass
@@ -50,6 +53,8 @@ class Writer:
                 f"{subject.model} = {built}{'.to(device)' * (subject.target.kind != 'op')}"
             )
         lines += [f"{subject.model}.double()"] * guess.double
+        if guess.in_group:
+            lines.insert(0, _PROCESS_GROUP + ALONE)
         if "device" not in subject.bound:
             insists = re.search(r"""\.cuda\(|["']cuda""", text) and "is_available" not in text
             choice = '"cuda"' if insists else '"cuda" if torch.cuda.is_available() else "cpu"'
@@ -74,10 +79,9 @@ class Writer:
         passed: list[str] = []
         for slot in (slot for slot in calling.slots if slot.name in feeds):
             feed, (holder, path) = feeds[slot.name], _split(slot.name)
-            variable, code = self.variable(holder), self.expression(feed, guess)
+            variable = self.variable(holder)
+            code = self.expression(feed, guess, calling.with_grad and slot.name != leaf)
             lines = before if slot.name in calling.carried else each_step
-            if calling.with_grad and slot.name != leaf:
-                code = _requiring_grad(feed, code)
             argument = variable
             if slot.name == leaf:
                 is_list = _is_list(feed)
@@ -103,7 +107,7 @@ class Writer:
 
     def making_leaf(self, guess: Guess, name: str) -> str:
         feed = dict(guess.inputs or ())[name]
-        made = _requiring_grad(feed, self.expression(feed, guess))
+        made = self.expression(feed, guess, with_grad=True)
         return f"{self.variable(name)} = {made}  # trained as a weight"
 
     def variable(self, name: str) -> str:
@@ -111,7 +115,15 @@ class Writer:
         own = (subject.model, subject.output, "device", "loss", "optimizer", "step", "range")
         return subject.fresh(f"{name}_in" if name in own else name)
 
-    def expression(self, feed: Feed, guess: Guess) -> str:
+    def expression(self, feed: Feed, guess: Guess, with_grad: bool = False) -> str:
+        if feed.keys:
+            entries = (f"{k!r}: {self.expression(x, guess, with_grad)}" for k, x in feed.entries())
+            return f"{{{', '.join(entries)}}}"
+        if feed.is_packed:
+            rows = self.expression(replace(feed, is_packed=False), guess, with_grad)
+            return f"torch.nn.utils.rnn.pack_sequence(list({rows}))"
+        if with_grad:
+            return _requiring_grad(feed, self.expression(feed, guess))
         if feed.code:
             return self._resolved(feed.code, guess)
         if feed.parts:
@@ -178,10 +190,12 @@ def _split(name: str) -> tuple[str, str]:
 
 def _is_list(feed: Feed) -> bool:
     """The app's form hands a list back as its code."""
-    return bool(feed.parts) or feed.code.startswith("[torch.")
+    return (bool(feed.parts) and not feed.keys) or feed.code.startswith("[torch.")
 
 
 def _is_float(feed: Feed) -> bool:
+    if feed.keys or feed.is_packed:
+        return False
     if feed.parts:
         return all(_is_float(each) and not each.parts for each in feed.parts)
     if feed.code:

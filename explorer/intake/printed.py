@@ -20,10 +20,6 @@ _VALUE = re.compile(  # after a label or a count, perhaps
     r"|\s*(Variable|Parameter) containing:"
 )
 _LAYER = re.compile(r"\s*\([\w-]+\): \w")
-_SIGNS_OF_CODE = re.compile(
-    r"[#\"']|\w\(|(?<!poch)(?<!tep)(?<=\w)\[|==|= \[|self\.|:$|^,|^[\w., ]*, *\w+ = "
-    r"|^[\w.]+ *[-+*/]?="
-)
 _OTHER = re.compile(r"\s*(\[torch\.[\w.]+ of size|<[\w.]+ (object )?at 0x|<class '|\d+%\|)")
 
 

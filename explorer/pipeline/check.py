@@ -10,7 +10,7 @@ from typing import NamedTuple
 from explorer import repair
 from explorer.driver import blame, misspelling
 from explorer.driver.guess import Proposal
-from explorer.driver.trust import Trust
+from explorer.driver.trust import Trust, discount_missing_attribute
 from explorer.intake import Script
 from explorer.intake.renumber import for_user
 from explorer.pipeline import preview
@@ -53,8 +53,7 @@ class Check:
             trace = self.runner.run(script, self.device, self.watch)
         finally:
             self.watch.on_early_trace = None
-        if script.driver or script.is_completed:  # the object that lacks it may be of our making
-            trace.missing_attribute = None
+        discount_missing_attribute(script, trace)
         return trace
 
     def _preview(self, script: Script, trace: Trace) -> None:
@@ -104,7 +103,7 @@ class Check:
         if proposal is None:
             self.before_reruns(for_user(report, script))
         elif proposal.driver.question is None and report.alarms:
-            self.before_reruns(blame.with_driver(for_user(report, script), proposal.driver))
+            self.before_reruns(blame.with_driver(for_user(report, script), proposal))
         settled = repairer.settle(suspicions)  # beside these there are only notes and symptoms
         if any(fix.outcome == "trains" for each in settled for fix in each.finding.fixes):
             own = [each for each in own if not each.is_symptom]

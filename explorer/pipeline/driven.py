@@ -93,7 +93,7 @@ def _under_driver(check: Check, script: Script, proposal: Proposal) -> Report:
         if written.question and proposal.is_broken:
             result.trace.remarks.append(blame.BROKEN)
         written.question = None
-        return blame.with_driver(for_user(result, driven), written)
+        return blame.with_driver(for_user(result, driven), proposal)
     question = written.question or blame.question(result, written)
     written.question = Places(driven).in_words(question)
     refusal = _not_run(driven, Error("NoDriver", written.question, script.name, proposal.line))

@@ -14,6 +14,7 @@ from msgspec import structs
 from explorer import driver
 from explorer.driver import blame, repeats, sizes, unused
 from explorer.driver.outside import effects
+from explorer.driver.trust import discount_missing_attribute
 from explorer.intake import names
 from explorer.intake.renumber import for_user
 from explorer.intake.script import Script
@@ -63,8 +64,7 @@ def recovered_report(check: Check, attempt: Attempt) -> Report:
     attempt = supply_imports(check, attempt)
     if ranks.has_several(attempt.trace):
         return ranks.report(check, attempt)
-    if attempt.trace.missing_attribute and completing.may_help(*attempt):
-        attempt.trace.missing_attribute = None  # the object may only hold the place of a real one
+    discount_missing_attribute(*attempt, is_fragment=completing.may_help)
     if check.stand_ins is not None:
         report = _with_stand_ins(check, old_posts.define_first(check, attempt))
         return no_graph.explained(report, attempt.script)

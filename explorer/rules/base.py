@@ -65,6 +65,9 @@ class Diagnosis:
     # The stacks of the calls that it takes for the author's choice, such as the one that made the
     # loss. Where a stand-in made one of them, the finding is of our own making.
     rests_on: list[int | None] = field(default_factory=list)
+    # The stacks that made the weights which it says cannot learn, where a part may be meant to
+    # stay fixed. If they are all a stand-in's, the real part may have none to train.
+    fixed_weights: list[int | None] = field(default_factory=list)
     # For an operand of the failed call, by its index: the way that it came by what is wrong.
     paths: dict[int, list[PathStep]] = field(default_factory=dict)
     # It comes from following an operand back, as one can for any error. So a rule that knows the

@@ -10,7 +10,7 @@ import sys
 import time
 import traceback
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
@@ -23,6 +23,7 @@ from torch.nn.modules import module as hooks
 
 from explorer import top_level
 from explorer.capture.patches import wrap
+from explorer.capture.process.distributed import world_size
 from explorer.capture.trials import shortcuts
 from explorer.capture.trials.anatomy import Layer, Output, layer_of, outputs_in
 from explorer.capture.trials.conditions import Conditions, Demand
@@ -35,8 +36,10 @@ BUILT = 10**6  # the progress of a constructor that returns
 _MAX_INSTRUCTIONS = 4_000_000
 # What each thing adds to an attempt's `work`, in which 1 is roughly a nanosecond of one core.
 _ATTEMPT, _INSTRUCTION, _LAYER_CALL, _MODULE, _WEIGHT = 1_200_000, 500, 40_000, 100_000, 6
-_TORCH_CALL, _ELEMENT, _PRODUCTS_PER_UNIT = 20_000, 3, 25
+_TORCH_CALL, ELEMENT_WORK, _PRODUCTS_PER_UNIT = 20_000, 3, 25
+_POOLED = 8  # an element that pooling reads
 _REPEATED_WEIGHT = 1  # one that is copied, not drawn
+_MADE_PER_WEIGHT = 1.5  # the elements that a call may make, for each weight that memory allows
 _LARGE_MODEL = 20_000_000  # weights
 
 
@@ -66,6 +69,7 @@ class Attempt:
     demands: list[Demand] = field(default_factory=list)  # of the check that failed there
     operands: list[Shape] = field(default_factory=list)  # of the torch call that failed
     origins: frozenset[str] = frozenset()  # the inputs from which those were computed
+    key: str | None = None  # that was looked up in vain, in a dict or in a tensor
 
 
 class Bench:
@@ -82,6 +86,7 @@ class Bench:
         self._lines: list[str] = []
         self._conditions = Conditions()
         self._weights = 0  # built since garbage was last collected
+        self._has_own_group = False
 
     def load(self, text: str) -> bool:
         """Run the user's text. False if it calls a model by itself, and so needs no driver."""
@@ -96,6 +101,7 @@ class Bench:
             shortcuts.without_torchscript(undo)
             top_level.execute(top_level.compiled(text, FILE), self.scope)
         self._own, self._conditions = dict(self.scope), Conditions(text)
+        self._has_own_group = bool(world_size())
         return not any(calls)
 
     def reset(self) -> None:
@@ -104,17 +110,26 @@ class Bench:
             del self.scope[name]
         self.scope.update(self._own)
         self._setup = None
+        if world_size() and not self._has_own_group:
+            torch.distributed.destroy_process_group()
         if self._weights > _LARGE_MODEL:  # two of them may not fit in memory
             self._weights = 0
             gc.collect()
 
     def attempt(
-        self, setup: str, forward: str, model: str, output: str, inputs: Collection[str], grad: bool
+        self,
+        setup: str,
+        forward: str,
+        model: str,
+        output: str,
+        inputs: Mapping[str, str],
+        grad: bool,
     ) -> Attempt:
         """Build the model, unless the last attempt did, and call it.
 
-        Without `grad`, faults of autograd cannot stop the call, so they do not count against a
-        guess. For the same reason an old-style Function just runs its `forward`.
+        `inputs` has each input's variable, by its name. Without `grad`, faults of autograd cannot
+        stop the call, so they do not count against a guess. For the same reason an old-style
+        Function just runs its `forward`.
         """
         result, flow, built_with = Attempt(work=_ATTEMPT), Flow(), 0
         self._reached, self._widths, self._time_steps = set(), [], Counter()
@@ -128,6 +143,7 @@ class Bench:
                     self._setup = setup
                     self._reached = set()
                 result.built, built_with = True, flow.elements
+                flow.max_elements = built_with + _MADE_PER_WEIGHT * self.max_weights
                 seed(self.seed)
                 with self._as_new(self.scope.get(model)), torch.set_grad_enabled(grad):
                     kept = dict(getattr(self.scope.get(model), "__dict__", {}))
@@ -146,14 +162,15 @@ class Bench:
             if own:
                 nearby = self._tensors_in(*own[-1])
                 result.line, result.nearby = own[-1][1], {k: _shape(v) for k, v in nearby.items()}
-                result.operands = [_shape(each) for each in flow.refused if _is_plain(each)]
+                result.operands = [_shape(each) for each in flow.refused if _is_sized(each)]
                 result.origins = flow.origins(flow.refused or list(nearby.values()))
                 result.numbers = self._numbers_in(*own[-1])
                 result.demands = self._conditions.demands(*own[-1])
+                result.key = flow.key or _missing_key(error) or self._conditions.key(*own[-1])
             result.clash = self._is_clash(result.message)
         result.elements = flow.elements - built_with
-        result.work += _TORCH_CALL * flow.calls + _ELEMENT * flow.elements
-        result.work += flow.products // _PRODUCTS_PER_UNIT
+        result.work += _TORCH_CALL * flow.calls + ELEMENT_WORK * flow.elements
+        result.work += flow.products // _PRODUCTS_PER_UNIT + _POOLED * flow.pooled
         # Building counts for the same however it was done: wider models are not better guesses.
         result.progress = len(self._reached) + BUILT * result.built
         if result.message == shortcuts.NOT_A_PATH:  # never the closest guess, which runs for real
@@ -188,7 +205,7 @@ class Bench:
         return comparable and got is not None and int("".join(got.groups(""))) == before.gives
 
     @contextmanager
-    def _following(self, result: Attempt, flow: Flow, inputs: Collection[str]) -> Iterator[None]:
+    def _following(self, result: Attempt, flow: Flow, inputs: Mapping[str, str]) -> Iterator[None]:
         instructions, has_begun = 0, False
         weights: dict[int, int] = {}
 
@@ -196,9 +213,9 @@ class Bench:
             nonlocal has_begun
             if frame.f_code.co_filename != FILE:
                 return None
-            if result.built and not has_begun and all(name in self.scope for name in inputs):
+            if result.built and not has_begun and self.scope.keys() >= set(inputs.values()):
                 has_begun = True
-                flow.follow({name: self.scope[name] for name in inputs})
+                flow.follow({name: self.scope[each] for name, each in inputs.items()})
             frame.f_trace = on_step  # first, or Python 3.13 skips the instructions of a first call
             frame.f_trace_opcodes = True
             return on_step
@@ -258,7 +275,7 @@ class Bench:
     @contextmanager
     def _as_new(self, model: object) -> Iterator[None]:
         """Undo what a call stores on the model, such as a state sized for this batch."""
-        modules = list(model.modules()) if isinstance(model, nn.Module) else []
+        modules = list(nn.Module.modules(model)) if isinstance(model, nn.Module) else []
         states = [(each, dict(vars(each)), dict(each._buffers)) for each in modules]
         if any(isinstance(each, nn.modules.lazy.LazyModuleMixin) for each in modules):
             self._setup, states = None, []
@@ -278,8 +295,17 @@ def seed(number: int) -> None:
         numpy.random.seed(number)
 
 
+def _missing_key(error: BaseException) -> str | None:
+    key = error.args[0] if isinstance(error, KeyError) and error.args else None
+    return key if isinstance(key, str) else None
+
+
 def _is_plain(value: object) -> bool:
     return isinstance(value, Tensor) and type(value) is Tensor and not value.is_nested
+
+
+def _is_sized(tensor: Tensor) -> bool:
+    return _is_plain(tensor) or type(tensor) is nn.Parameter
 
 
 def _shape(tensor: Tensor) -> Shape:

@@ -70,7 +70,7 @@ def layer_of(module: nn.Module) -> Layer | None:
     """Torch lets some layers be built from a guess that is no size, such as a list."""
     layer = _layer_of(module)
     is_sized = layer and all(isinstance(each, Integral) for each in (layer.takes, layer.gives))
-    return layer if is_sized else None
+    return layer if is_sized and layer and layer.dims <= 3 else None
 
 
 def _layer_of(module: nn.Module) -> Layer | None:
@@ -78,11 +78,11 @@ def _layer_of(module: nn.Module) -> Layer | None:
         return Layer("linear", module.in_features, module.out_features)
     if isinstance(module, nn.Embedding | nn.EmbeddingBag):
         return Layer("embedding", module.num_embeddings, module.embedding_dim)
-    if isinstance(module, _CONVOLUTIONS):
+    if isinstance(module, _CONVOLUTIONS) and module.kernel_size:
         dims = len(module.kernel_size)
         return Layer("conv", module.in_channels, module.out_channels, dims, module.transposed)
     if isinstance(module, nn.RNNBase):
-        directions, width = 1 + module.bidirectional, module.hidden_size
+        directions, width = 1 + bool(module.bidirectional), module.hidden_size
         return Layer(
             "rnn",
             module.input_size,

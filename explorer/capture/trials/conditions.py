@@ -44,6 +44,16 @@ class Conditions:
         sensible = (d for d in found if 0 <= d.have != d.want and 0 < d.want < 10**6)
         return list(dict.fromkeys(sensible))[:_MOST]
 
+    def key(self, frame: FrameType, line: int) -> str | None:
+        """The name that a test such as `assert name in batch` did not find."""
+        scope = frame.f_globals | dict(frame.f_locals)
+        for node in ast.walk(self._tests[line][0]) if line in self._tests else ():
+            if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.In | ast.NotIn):
+                name, table = _value(node.left, scope), _value(node.comparators[0], scope)
+                if isinstance(name, str) and isinstance(table, dict) and name not in table:
+                    return name
+        return None
+
 
 def _unmet(test: ast.expr, passes: bool, scope: dict[str, Any]) -> Iterator[Demand]:
     match test:

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 from torch import Tensor
+from torch.nn import Parameter
 from torch.overrides import TorchFunctionMode
 
 _PRODUCTS = {"linear", "matmul", "__matmul__", "mm", "bmm"}
+_RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell"}
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -18,7 +22,10 @@ class Flow(TorchFunctionMode):
         self.calls = 0
         self.elements = 0  # that the calls made. Views are free
         self.products = 0  # of matrices' elements
+        self.pooled = 0  # elements that pooling read
+        self.max_elements = math.inf  # training would keep them, so a call that makes more is ended
         self.refused: list[Tensor] = []  # the operands of the last call, if it raised
+        self.key: str | None = None  # the name that it looked up in a tensor
         # By a tensor's id. An entry may outlive its tensor, so this only guides a search.
         self._origins: dict[int, frozenset[str]] = {}
 
@@ -38,8 +45,10 @@ class Flow(TorchFunctionMode):
             return func(*args, **(kwargs or {}))
         self.calls += 1
         operands = self.refused = _tensors([*args, *(kwargs or {}).values()])
+        if name in ("__getitem__", "__contains__") and isinstance(args[1], str):
+            self.key = args[1]
         result = func(*args, **(kwargs or {}))
-        self.refused = []
+        self.refused, self.key = [], None
         origins = self.origins(operands)
         for made in _tensors([result]):
             self._origins[id(made)] = origins
@@ -47,6 +56,13 @@ class Flow(TorchFunctionMode):
                 self.elements += made.numel()
                 if name in _PRODUCTS and not operands[0].is_nested:
                     self.products += made.numel() * operands[0].shape[-1]
+        if "pool" in name and operands:
+            self.pooled += operands[0].numel()
+        elif name in _RECURRENT and operands[0].dim() > 1:
+            weights = sum(each.numel() for each in operands if isinstance(each, Parameter))
+            self.products += operands[0].shape[:-1].numel() * weights
+        if self.elements > self.max_elements:
+            raise MemoryError
         return result
 
 
@@ -66,3 +82,9 @@ def _named_tensors(name: str, value: Any) -> Iterator[tuple[str, Tensor]]:
     elif type(value) is list:
         for index, each in enumerate(value):
             yield from _named_tensors(f"{name}[{index}]", each)
+    elif isinstance(value, dict):
+        for key, each in value.items():
+            yield from _named_tensors(f"{name}[{key!r}]", each)
+    elif isinstance(value, SimpleNamespace):
+        for key, each in vars(value).items():
+            yield from _named_tensors(f"{name}.{key}", each)

@@ -21,6 +21,10 @@ _DRAWN = 10_007  # a prime, so that a weight's rows differ
 NOT_A_PATH = "this needs the name of a file"
 
 
+class _Unscripted(nn.Module):
+    """Not `nn.Module` itself, since torch refuses some things to every ScriptModule."""
+
+
 def without_torchscript(undo: ExitStack) -> None:
     """Scripted code stays Python, in which a trial can follow the lines and see the layers."""
 
@@ -28,7 +32,7 @@ def without_torchscript(undo: ExitStack) -> None:
         return value
 
     plain = dict.fromkeys(("script", "script_method", "Attribute"), unchanged)
-    for name, replacement in {**plain, "ScriptModule": nn.Module}.items():
+    for name, replacement in {**plain, "ScriptModule": _Unscripted}.items():
         if hasattr(torch.jit, name):  # torch 2.16 has dropped `script`
             undo.callback(setattr, torch.jit, name, getattr(torch.jit, name))
             setattr(torch.jit, name, replacement)

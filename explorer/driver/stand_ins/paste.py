@@ -11,7 +11,6 @@ from collections.abc import Iterable
 from explorer.intake.names import USUAL
 from explorer.syntax.source import Source, find_method, walk
 
-Definition = ast.FunctionDef | ast.ClassDef
 _OFTEN_VARIABLES = {"input", "iter", "id", "dir", "filter", "optim"}
 _OPTIMIZER_METHODS = {"step", "zero_grad"}
 _BUILT_IN = {*dir(builtins), "__file__", "__class__"}

@@ -79,6 +79,8 @@ class GraphCut(Rule):
             elif diagnosis := _harmful(trace, cuts, culprit, harm, None):
                 if _may_be_meant(trace, cuts, culprit):
                     diagnosis.rests_on = [*choices_to_train(trace, leaves)]
+                    if not diagnosis.rests_on:
+                        diagnosis.fixed_weights = [leaf.born for leaf in leaves]
                 yield diagnosis
         if not trace.lineage.cuts:
             return
