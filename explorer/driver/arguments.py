@@ -275,7 +275,7 @@ class Arguments:
         return ["1", "0"] if end[0] == "min" and not _IS_FRACTION.search(name) else []
 
     def _numbers(self, name: str, usage: Usage, annotation: str) -> list[str]:
-        if annotation == "bool":
+        if annotation == "bool" or {"bidirectional", "batch_first", "inplace"} & set(usage.slots):
             return ["False", "True"]
         by_name = (values[0] for pattern, values in BY_NAME if re.search(pattern, name))
         if usage.only_tested and type(next(by_name, False)) is int:  # as `reduction` may be
@@ -312,7 +312,7 @@ class Arguments:
     def _named_sequences(self, name: str, usage: Usage) -> list[str]:
         length = usage.length or 2
         if re.search("shape|(img|image|input|obs)_(size|dim)", name):
-            sizes = [(3, IMAGE, IMAGE), (WIDTH,), (IMAGE, IMAGE), (3, 84, 84)]
+            sizes = [(3, IMAGE, IMAGE), (WIDTH,), (IMAGE, IMAGE), (3, 84, 84), (1, 3, IMAGE, IMAGE)]
             sizes.sort(key=lambda each: len(each) < usage.length)
             return [repr(each) for each in sizes]
         if "permute(*" in self._source.text and re.search("dims|axes|order|perm|args", name):
@@ -369,8 +369,11 @@ class Arguments:
             if isinstance(value, type) and kind_of(value) is None and self._source.find_class(key)
             if resembles(name, key) or key in annotation or hasattr(value, fields[0])
         ]
-        settings = ", ".join(f"{each}={reference(each)}" for each in fields)
-        return [*map(self._construction, classes), f"SimpleNamespace({settings})"]
+        settings = ", ".join(f"{x}={reference(x)}" for x in fields if x != "__class__")
+        holder = "SimpleNamespace"
+        if "__class__" in fields:  # as in `space.__class__.__name__ == "Discrete"`
+            holder = f"type({reference('__name__')}, (SimpleNamespace,), {{}})"
+        return [*map(self._construction, classes), f"{holder}({settings})"]
 
     def _construction(self, cls: str) -> str:
         parameters = constructor_parameters(self._scope[cls], self._source)

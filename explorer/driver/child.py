@@ -43,6 +43,7 @@ MAX_MODELS = 3
 _FINISHING_SECONDS = 3
 _HEAVY = 30_000_000  # an attempt's load, beyond which the batch is made smaller
 _BULKY = 40_000_000  # elements that one call makes, beyond which its inputs are made smaller
+_MAY_NOT_FIT = 20_000_000  # weights and elements made, beyond which a lighter driver is kept ready
 _FOR_WEIGHTS = 0.6  # of a run's memory, for the weights and their gradients
 _MOST_WEIGHTS = 0.8  # of it, for the weights of a trial
 _OUT_OF_TIME = (
@@ -108,7 +109,7 @@ def _has_run_inside(name: str, driver: Driver) -> bool:
 
 def _propose(search: Search, subject: Subject, bench: Bench, request: Request) -> Proposal | None:
     """None for a function that turns out to be no model, unless the user has chosen it."""
-    choice, writer = request.choice, Writer(subject)
+    choice = request.choice
     guess, attempt = search.run()
     outputs = attempt.outputs
     bench.deadline = max(bench.deadline, time.monotonic() + _FINISHING_SECONDS)
@@ -135,21 +136,10 @@ def _propose(search: Search, subject: Subject, bench: Bench, request: Request) -
             outputs = search.attempt(guess, grad=True).outputs or outputs
             if not search.anatomy.trainable:
                 outputs = _choose_leaf(search, subject, guess) or outputs
-    names = [p.name for p in subject.parameters if p.default is p.empty or p.name in guess.optional]
-    names += [subject.spread] if subject.spread and subject.spread in guess.optional else []
-    driver = Driver(
-        targets=[],
-        target=subject.target.name,
-        arguments={name: writer.value(name, guess) for name in (*names, *guess.constants)},
-        inputs=[_input(name, feed, writer, guess) for name, feed in guess.inputs or ()],
-        code=writer.driver(guess, search.calling, search.anatomy, _trained_on(outputs)),
-        substitutes=_substitutes(search, guess),
-    )
+    driver = _written(search, subject, guess, outputs)
     known = {p.name for p in subject.parameters} | {slot.name for slot in search.calling.slots}
-    known |= set(names)
-    unknown = sorted(
-        {*choice.arguments, *(each.name for each in choice.inputs)} - known - set(guess.constants)
-    )
+    known |= driver.arguments.keys()
+    unknown = sorted({*choice.arguments, *(each.name for each in choice.inputs)} - known)
     if attempt.error:
         driver.question = _question(driver, attempt)
         if search.ran_out_of_time:
@@ -164,7 +154,34 @@ def _propose(search: Search, subject: Subject, bench: Bench, request: Request) -
     if attempt.error:
         proposal.error = Error(attempt.error, attempt.message, line=attempt.line)
         proposal.is_broken = search.is_broken(guess, attempt)
+    elif not driver.question and search.anatomy.trainable + attempt.elements > _MAY_NOT_FIT:
+        with contextlib.suppress(OutOfTime):
+            lightest = guess if choice.inputs else _in_smallest_batch(search, guess)
+            search.calling.frozen = _too_large_to_train(search.anatomy, 0)
+            proposal.lighter = _written(search, subject, lightest, outputs)
     return proposal
+
+
+def _written(search: Search, subject: Subject, guess: Guess, outputs: list[Output]) -> Driver:
+    writer = Writer(subject)
+    names = [p.name for p in subject.parameters if p.default is p.empty or p.name in guess.optional]
+    names += [subject.spread] if subject.spread and subject.spread in guess.optional else []
+    return Driver(
+        targets=[],
+        target=subject.target.name,
+        arguments={name: writer.value(name, guess) for name in (*names, *guess.constants)},
+        inputs=[_input(name, feed, writer, guess) for name, feed in guess.inputs or ()],
+        code=writer.driver(guess, search.calling, search.anatomy, _trained_on(outputs)),
+        substitutes=_substitutes(search, guess),
+    )
+
+
+def _in_smallest_batch(search: Search, guess: Guess) -> Guess:
+    for batch in (2, 1):
+        smaller = moves.with_batch(guess, 2 * batch, batch)
+        if smaller != guess and search.runs_well(smaller):
+            guess = smaller
+    return guess
 
 
 def _substitutes(search: Search, guess: Guess) -> dict[str, str]:
@@ -246,6 +263,8 @@ def _choose_leaf(search: Search, subject: Subject, guess: Guess) -> list[Output]
     is_loss = bool(_IS_LOSS.search(subject.target.name))
     # A loss that has cut its prediction off must not pass for the sake of its target.
     predictions = [name for name in names if role_of(name, "", False) != "labels"] or names
+    read = {name.partition("[")[0] for name in search.attempt(guess).read}
+    predictions = [name for name in predictions if name in read] or predictions
     if len(predictions) > 2:  # the first of many may be token ids
         predictions = sorted(predictions, key=lambda name: not _IS_PREDICTION.search(name))
     for name in predictions[:1] if is_loss else names:
@@ -285,7 +304,7 @@ def _feed(given: Input) -> Feed:
 
 
 def _input(name: str, feed: Feed, writer: Writer, guess: Guess) -> Input:
-    if feed.code or feed.parts or feed.is_packed or feed.count > 1:
+    if feed.code or feed.parts or feed.form or feed.count > 1:
         return Input(name, None, feed.dtype, writer.expression(feed, guess))
     return Input(name, feed.shape, feed.dtype)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import re
 from collections.abc import Iterator
 
@@ -48,6 +47,22 @@ def met(guess: Guess, attempt: Attempt, values: dict[str, str]) -> Iterator[Gues
                 yield moves.with_shape(guess, name, _with(feed.shape, axis, want))
 
 
+def consumed(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
+    """A linear layer that is the first to see a further input says how wide that is."""
+    found = re.search(r"\(\d+x(\d+) and (\d+)x", attempt.message)
+    feeds = moves.tensors(guess)
+    if found is None or len(attempt.origins) != 1 or len(feeds) < 2:
+        return
+    (name,) = attempt.origins
+    shape = feeds[name].shape if name in feeds else ()
+    if shape and shape in attempt.operands:
+        holder = name.partition("[")[0]
+        alike = [each for each in feeds if each.partition("[")[0] == holder and "['" not in each]
+        fitting = (shape[0], int(found[2])), (*shape[:-1], int(found[2]))
+        for new in fitting[:: 1 if len(shape) > 3 else -1]:
+            yield moves.with_shapes(guess, dict.fromkeys(alike or [name], new))
+
+
 def reranked(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
     """Give the inputs that reached a failed call as many axes as its error asks for."""
     feeds = {name: feed.shape for name, feed in moves.tensors(guess).items() if feed.shape}
@@ -55,7 +70,7 @@ def reranked(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
         joined = [name for name in list(feeds)[1:] if feeds[name] in attempt.operands]
         for other in [each for each in attempt.operands if each not in feeds.values()][:1]:
             like = (other[0], WIDTH) if len(other) == 2 else other
-            yield functools.reduce(lambda g, name: moves.with_shape(g, name, like), joined, guess)
+            yield moves.with_shapes(guess, dict.fromkeys(joined, like))
     found = _WANTS_RANK.search(attempt.message) or _LACKS_AXIS.search(attempt.message)
     if found is None:
         return
@@ -90,10 +105,7 @@ def _ranked(guess: Guess, names: list[str], rank: int) -> Iterator[Guess]:
     shapes = {name: moves.tensors(guess)[name].shape for name in names}
     for some in [names, *([name] for name in names)] if names and rank else []:
         for layout in (0, 1):
-            result = guess
-            for name in some:
-                result = moves.with_shape(result, name, _of_rank(shapes[name], rank)[layout])
-            yield result
+            yield moves.with_shapes(guess, {x: _of_rank(shapes[x], rank)[layout] for x in some})
 
 
 def checked(guess: Guess, attempt: Attempt, line: str) -> Iterator[Guess]:

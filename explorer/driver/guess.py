@@ -25,7 +25,7 @@ FROZEN = "  # its gradient would not fit in memory"
 ALONE = "  # one process, and no network"
 ANSWER_MARK = "\x1eexplorer-answer:"
 
-Fill = Literal["normal", "unit", "rising", "zeros", "ones", "indices", "mask"]
+Fill = Literal["normal", "unit", "rising", "zeros", "ones", "indices", "turns", "mask"]
 
 
 class Feed(Struct, frozen=True):
@@ -39,7 +39,7 @@ class Feed(Struct, frozen=True):
     code: str = ""  # if given, the input is this expression
     parts: tuple[Feed, ...] = ()  # if given, the input is a list of these
     keys: tuple[str, ...] = ()  # or, with one of these for each, a dict
-    is_packed: bool = False  # its rows make a PackedSequence
+    form: Literal["", "packed", "numpy"] = ""  # a PackedSequence of its rows, or an array
 
     def entries(self) -> list[tuple[int | str, Feed]]:
         return list(zip(self.keys or range(len(self.parts)), self.parts, strict=True))
@@ -71,6 +71,7 @@ class Proposal(Struct):
     error: Error | None = None  # with which it stopped
     is_broken: bool = False  # that line fails whatever we guess
     is_far_fetched: bool = False  # it was found by random changes, and may be nothing like real use
+    lighter: Driver | None = None  # for a second try, if `driver` runs out of memory
     overridden: list[str] = []  # the arguments whose defaults did not run
 
 

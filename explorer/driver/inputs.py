@@ -214,6 +214,10 @@ class Inputs:
                 # No loop hands such a state back, and zeros would leave its weights untrained.
                 rest = [structs.replace(x, fill="normal") if x.fill == "zeros" else x for x in rest]
                 yield Feed(parts=(first, *rest))
+            usual = [self._known(Slot(x, "data", Usage()), singles[0]) for x in usage.parts]
+            if any(usual):  # as in `loc_data, conf_data = predictions`
+                like = next(each[0] for each in usual if each)
+                yield Feed(parts=tuple(each[0] if each else like for each in usual))
         yield from lists_of(singles, rows, usage.length, lambda layer: next(self._for_layer(layer)))
 
     def _for_layer(self, layer: Layer) -> Iterator[Feed]:
@@ -260,8 +264,9 @@ class Inputs:
                     steps = shape[-1]
                 lengths = [max(steps - index, 1) for index in range(batch)]
                 full = f"torch.full(({batch},), {steps})"
+                column = f"torch.full(({batch}, 1), {steps})"
                 return [Feed(code=f"torch.tensor({lengths})")] * (batch <= 8) + [
-                    Feed(code=code) for code in (full, f"[{steps}] * {batch}", str(steps))
+                    Feed(code=code) for code in (full, column, f"[{steps}] * {batch}", str(steps))
                 ]
             case "offsets":
                 return [Feed(code="torch.tensor([0, 1], device=device)")]
@@ -304,7 +309,10 @@ class Inputs:
                 alike = Feed(shape, first.dtype, "unit") if first.fill == "normal" else first
                 per_step = Feed(shape[:-1], "int64", "indices", ids.high)
                 per_pixel = Feed((batch, *shape[2:]), "int64", "indices", 2)
-                return [alike, ids, per_step, per_pixel, Feed((batch,), real, "unit")]
+                options = [alike, ids, per_step, per_pixel, Feed((batch,), real, "unit")]
+                if len(shape) > 3 and any(each.kind == "embedding" for each in self._layers):
+                    options.insert(0, ids)
+                return [*options, Feed(shape[:-1] or shape, "int64", "turns")]
             case "time":
                 return [ids, Feed((batch,), real, "unit"), Feed((batch, 1), real, "unit")]
         return [first]

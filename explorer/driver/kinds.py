@@ -44,6 +44,9 @@ _WANTS = {  # the first match counts
     ],
 }
 _LACKS = re.compile(r"'(\w+)' object has no attribute '(\w+)'")
+_NOT_A_LIST = re.compile(
+    "Tensor, not list|'list' object has no attribute|list indices must|converted to an index"
+)
 _OF_DISTRIBUTIONS = {"log_prob", "entropy", "rsample", "sample", "stddev"}
 
 
@@ -82,7 +85,7 @@ def for_inputs(guess: Guess, attempt: Attempt, line: str) -> Iterator[Guess]:
     lacks = _LACKS.search(message)
     names = sorted(feeds, key=lambda name: (name not in line, name not in attempt.origins))
     yield from _keyed(guess, attempt)
-    if re.search("Tensor, not list|'list' object has no attribute|list indices must", message):
+    if _NOT_A_LIST.search(message):
         given = dict(guess.inputs or ())
         single = {name: feed.parts[0] for name, feed in given.items() if feed.parts}
         for some in [single, *({name: single[name]} for name in single)] if single else []:
@@ -97,7 +100,10 @@ def for_inputs(guess: Guess, attempt: Attempt, line: str) -> Iterator[Guess]:
         elif re.search("converted to (an index|Python scalar|Scalar)", message):
             options = [Feed(code="2"), Feed(feed.shape[:1], "int64", "ones")]
         elif lacks and lacks[2] == "batch_sizes":
-            options = [replace(feed, is_packed=True)]
+            options = [replace(feed, form="packed")]
+        elif "expected np.ndarray" in message:
+            options = [replace(feed, form="numpy")]
+            yield moves.with_feeds(guess, lambda each: replace(each, form="numpy"))
         elif lacks and lacks[2] in ("keys", "values", "items"):
             options = [Feed(parts=(feed, feed), keys=("a", "b"))]
         elif lacks and lacks[2] in _OF_DISTRIBUTIONS:

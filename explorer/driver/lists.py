@@ -46,6 +46,20 @@ def lengthened(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
             yield replace(guess, inputs=tuple((feeds | {name: _resized(feed, count)}).items()))
 
 
+def rearranged(guess: Guess) -> Iterator[Guess]:
+    """Each list as a single tensor, as a pyramid either way, and at other lengths."""
+    feeds = dict(guess.inputs or ())
+    for name, feed in feeds.items():
+        if not _is_list(feed):
+            continue
+        options, parts = [feed.parts[0]], list(feed.parts)
+        if all(len(each.shape) == 4 for each in parts):
+            pyramids = _halving(parts), _halving(parts[::-1])[::-1]
+            options += [Feed(parts=tuple(each)) for each in pyramids]
+        options += [_resized(feed, count) for count in (1, len(parts) + 1)]
+        yield from (replace(guess, inputs=tuple((feeds | {name: x}).items())) for x in options)
+
+
 def of_length(guess: Guess, values: dict[str, str], have: int, want: int) -> Iterator[Guess]:
     """Our lists of one length at another: all of them, and then each alone."""
     if want > 4 * _LONGEST:

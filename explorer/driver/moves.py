@@ -15,6 +15,7 @@ from explorer.driver.guess import BATCH, STEPS, Feed, Fill, Guess
 
 LARGEST_SIDE = {1: 50_000, 2: 600, 3: 130}
 _LARGEST_INPUT = 5_000_000  # elements
+NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.])")  # a whole one, in code
 _VIEWED = re.compile(r"shape '\[(.*)\]' is invalid for input of size (\d+)")
 _SPLIT = re.compile(r"sum exactly to (\d+) .* dimension (-?\d+)\), but got split_sizes=(.*)")
 _UNEQUAL = re.compile(
@@ -60,6 +61,12 @@ def with_feed(guess: Guess, name: str, feed: Feed) -> Guess:
 
 def with_shape(guess: Guess, name: str, shape: tuple[int, ...]) -> Guess:
     return with_feeds(guess, lambda feed: replace(feed, shape=shape, code=""), name)
+
+
+def with_shapes(guess: Guess, shapes: dict[str, tuple[int, ...]]) -> Guess:
+    for name, shape in shapes.items():
+        guess = with_shape(guess, name, shape)
+    return guess
 
 
 def with_values(guess: Guess, values: dict[str, str]) -> Guess:
@@ -189,6 +196,10 @@ def with_numbers(
             yield with_values(guess, {name: code})
         if len(changed) > 1:
             yield replace(with_values(guess, changed), inputs=None)
+
+
+def numbers_in_code(code: str) -> list[int]:
+    return list(dict.fromkeys(map(int, NUMBER.findall(code))))
 
 
 def renumbered_code(code: str, old: int, new: int) -> str:
@@ -325,6 +336,8 @@ def retyped(guess: Guess, attempt: Attempt, vocabulary: int) -> Iterator[Guess]:
         return lambda feed: replace(feed, **fields) if feed.fill in ("normal", "unit") else feed
 
     for word, dtype in (("complex", "complex64"), ("double", "float64"), ("half", "float16")):
+        if "return_complex parameter" in message:  # it is the call that is out of date
+            break
         if word in message or (word == "complex" and "imag" in message):
             changes.append(floats(dtype=dtype))
     if "complex" in message:
@@ -335,7 +348,9 @@ def retyped(guess: Guess, attempt: Attempt, vocabulary: int) -> Iterator[Guess]:
         changes.append(lambda f: replace(f, dtype="float32") if f.dtype == "bool" else f)
         changes.append(floats(dtype="bool", fill="mask"))
     if re.search(r"long|indices|index tensor|int64", message):
-        changes.append(floats(dtype="int64", fill="indices", high=vocabulary))
+        as_indices = floats(dtype="int64", fill="indices", high=vocabulary)
+        changes.append(lambda f: as_indices(replace(f, shape=f.shape[:1]) if f.shape[3:] else f))
+        changes.append(as_indices)
         changes.append(lambda f: replace(f, dtype="float32", fill="normal") if not f.code else f)
     if re.search("out of (range|bounds)|class values", message):
         changes += [lambda feed: replace(feed, high=2), floats(fill="unit")]
@@ -344,7 +359,9 @@ def retyped(guess: Guess, attempt: Attempt, vocabulary: int) -> Iterator[Guess]:
         changes.append(positive)
     if not attempt.error:  # a row that is masked whole has no softmax
         changes += [functools.partial(_unmasked, fill=fill) for fill in ("zeros", "ones")]
+    is_one_suspect = len(attempt.origins) == 1
     for change in changes:
+        yield from (with_feeds(guess, change, x) for x in attempt.origins if is_one_suspect)
         yield with_feeds(guess, change)
         yield from (with_feeds(guess, change, name) for name in tensors(guess))
 

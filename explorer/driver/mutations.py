@@ -22,7 +22,6 @@ _SMALL = (1, 1, 2, 3, 4, STEPS, WIDTH)
 _SCALARS = ("1", "2", "3", "0", "0.5", "None", "False", str(BATCH), str(STEPS), str(WIDTH))
 _MAX_GROWTH, _FREE_ELEMENTS = 4, 100_000
 _KEPT = 6  # guesses for each place where some stop
-_NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.])")
 
 
 class Frontier:
@@ -81,7 +80,7 @@ class Mutator:
     def _with_other_value(self, guess: Guess) -> Guess:
         draws = self._draws
         name, code = draws.choice(list(self._knobs.items()))
-        numbers = _NUMBER.findall(code)
+        numbers = moves.NUMBER.findall(code)
         if not numbers or draws.random() < 0.4:
             options = self._values_for(name)
             guess = moves.with_values(guess, {name: self._early(options)})
@@ -121,8 +120,8 @@ class Mutator:
 
     def _other_kind(self, name: str, feed: Feed) -> Feed:
         draws, options = self._draws, self._feeds_for(name)
-        if _NUMBER.search(feed.code) and draws.random() < 0.5:
-            old = int(draws.choice(_NUMBER.findall(feed.code)))
+        if moves.NUMBER.search(feed.code) and draws.random() < 0.5:
+            old = int(draws.choice(moves.NUMBER.findall(feed.code)))
             return moves.renumbered_feed(feed, old, self._size(old))
         if options and draws.random() < 0.7:
             return self._early(options)

@@ -29,6 +29,7 @@ class StandIn(torch.nn.Module):
 
     def __init__(self, results=1, width=16, keys=(), holder=dict, **attributes):
         super().__init__()
+        self.gives_channels = self.gives_features = None  # if they differ from the input's
         self.results, self.width, self.keys, self.holder = results, width, keys, holder
         self.scale = torch.nn.Parameter(torch.ones(()))
         for name, value in attributes.items():
@@ -39,6 +40,11 @@ class StandIn(torch.nn.Module):
         if not (x.is_floating_point() or x.is_complex()):
             x = (x[..., None] + torch.arange(self.width, device=x.device)).sin()
         x = x + sum(each.mean() for each in others if each.is_floating_point())
+        if self.gives_features and x.dim() > 3:
+            x = x.flatten(2).mean(2)
+        for axis, size in ((1, self.gives_channels), (-1, self.gives_features)):
+            if size:
+                x = x.index_select(axis, torch.arange(size, device=x.device) % x.shape[axis])
         if self.keys:
             return self.holder(**{key: x * self.scale for key in self.keys})
         results = tuple(x * self.scale for _ in range(self.results))

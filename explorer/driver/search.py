@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from explorer.capture.trials import BUILT, ELEMENT_WORK, ENDLESS, Attempt, Bench, OutOfTime
 from explorer.capture.trials.anatomy import Anatomy, anatomy_of
-from explorer.driver import broken_lines, demands, kinds, moves, settings, sweeps
+from explorer.driver import broken_lines, demands, kinds, moves, settings
 from explorer.driver.gaps import gap_in
 from explorer.driver.guess import BATCH, Feed, Guess
 from explorer.driver.inputs import CHANNELS, IMAGE_SIZE, Inputs, Slot, role_of
@@ -23,13 +23,14 @@ from explorer.driver.mutations import Frontier, Mutator
 from explorer.driver.sides import Sides, Visit
 from explorer.driver.solver import Solver
 from explorer.driver.subject import Subject
+from explorer.driver.sweeps import Sweep
 from explorer.driver.usage import Usage
 from explorer.driver.writing import Calling, Writer
 from explorer.trace.endings import StopReason
 
 MAX_TRIALS = 2000
 MAX_WORK = 6 * 10**9  # of all attempts together: a large model gets fewer trials
-TRIALS_WITHOUT_PROGRESS = 700
+TRIALS_WITHOUT_PROGRESS = 800
 TRIALS_BEFORE_SOLVING = 25  # without progress
 TRIALS_BEFORE_MUTATING = 80
 TRIALS_ON_OWN_PARTS = 400  # before a stand-in may replace one of the user's classes
@@ -73,7 +74,7 @@ class Search:
         self._left, self.work, self._max_work = MAX_TRIALS, 0, max_work
         self._patience = TRIALS_WITHOUT_PROGRESS
         self._stalled = 0  # trials since the best one
-        self._work_at_best = 0
+        self._work_at_best = self._building_work = 0
         self._examined: set[Guess] = set()
         self._draws = random.Random(0)
         self._frontier = Frontier(self._draws)
@@ -141,16 +142,16 @@ class Search:
         if not (attempt.clash and not self.knobs(guess)):
             Solver(visit, self.knobs, is_done).solve(guess, attempt)
         self._sides.fit_oblongs(guess, visit)
-        if attempt.built and guess.inputs:
-            feeds_for = functools.partial(self._feeds_for, guess)
-            for changed in itertools.chain(
-                sweeps.with_optional_inputs(guess, self.calling.slots, feeds_for),
-                sweeps.with_other_parts(guess, attempt, feeds_for),
-                sweeps.with_other_ranks(guess, attempt),
-            ):
-                visit(changed)
-        options = self._subject.arguments.options
-        for changed in sweeps.with_other_values(guess, self.knobs(guess), options):
+        sweep = Sweep(
+            guess,
+            attempt,
+            self._line(attempt),
+            self.calling.slots,
+            self.knobs(guess),
+            functools.partial(self._feeds_for, guess),
+            self._subject.arguments.options,
+        )
+        for changed in itertools.takewhile(lambda _: not is_done(), sweep.changes()):
             visit(changed)
 
     def _feeds_for(self, guess: Guess, name: str) -> list[Feed]:
@@ -246,7 +247,7 @@ class Search:
             self._mutants.add(guess)
         self._tried[guess] = attempt = self.attempt(guess)
         self.work += attempt.work + _INPUT_WORK * moves.elements(guess)
-        if attempt.built and attempt.error == "RuntimeError":
+        if attempt.built and attempt.error:
             attempt.progress = self._without_more_layers(guess, attempt)
         attempt.progress += broken_lines.is_outdated(attempt)  # that call has accepted our sizes
         if attempt.built:
@@ -254,6 +255,7 @@ class Search:
                 self._inspected = replace(guess, inputs=None)
                 self.inspect(guess)
             if guess.inputs is None:
+                self._building_work = self._building_work or attempt.work
                 return self._visit(self._seeded(guess), lead, cost, idle, is_mutant)
         if "require grad" in attempt.message and not self.calling.with_grad:
             self.calling.with_grad = True
@@ -273,10 +275,9 @@ class Search:
         is_further = attempt.progress > lead or attempt.error == "NameError"
         is_new = self._is_new_error(attempt)
         is_promising = is_further or (is_new and attempt.progress >= self.best[1].progress)
+        idle = 1 if is_new else idle + 1
         if is_promising:
             idle = 0
-        else:
-            idle = 1 if is_new else idle + 1
         if idle <= _PATIENCE and not self._is_sound(guess, attempt):
             suggested = list(self._suggested(guess, attempt))
             blind = [] if idle else list(self._alternatives(guess, attempt))
@@ -287,12 +288,18 @@ class Search:
                 )
             base = 0 if is_further else 2 if is_new else cost + 8 * idle
             for rank, each in (*enumerate(suggested), *enumerate(blind, 1)):
-                rank += _extra_work(guess, attempt, each) // _WORK_PER_RANK
+                rank += self._extra_work(guess, attempt, each) // _WORK_PER_RANK
                 rest = next(self._order), idle, each
                 heapq.heappush(self._queue, (-attempt.progress, base + rank, *rest))
                 heapq.heappush(self._by_cost, (base + rank, -attempt.progress, *rest))
             self._fit_sides(guess, attempt)
         return attempt
+
+    def _extra_work(self, guess: Guess, attempt: Attempt, changed: Guess) -> int:
+        """What larger inputs, and building another model, are likely to add to a trial."""
+        growth = moves.elements(changed) / max(moves.elements(guess), 1)
+        work = int(max(growth - 1, 0) * attempt.elements * ELEMENT_WORK)
+        return work + self._building_work * (changed.values != guess.values)
 
     def _fit_sides(self, guess: Guess, attempt: Attempt) -> None:
         if not guess.inputs or guess.inputs[0][0] in self._feeds:
@@ -316,11 +323,12 @@ class Search:
         return visit
 
     def _without_more_layers(self, guess: Guess, attempt: Attempt) -> int:
-        """Its progress. More layers before the very same clash of sizes have got no further."""
+        """Its progress. More layers or branches before the very same error have got no further."""
         stop = gap_in(attempt, BATCH) or (attempt.line, attempt.message)
-        values, progress = self._progress_at.setdefault(stop, (guess.values, attempt.progress))
-        if values == guess.values:
-            self._progress_at[stop] = values, max(progress, attempt.progress)
+        setting = guess.values, len(guess.inputs or ())
+        first, progress = self._progress_at.setdefault(stop, (setting, attempt.progress))
+        if first == setting:
+            self._progress_at[stop] = first, max(progress, attempt.progress)
             return attempt.progress
         return min(progress, attempt.progress)
 
@@ -406,10 +414,11 @@ class Search:
                 yield replace(guess, constants=(*guess.constants, name[1]), inputs=None)
                 yield replace(guess, constants=(*guess.constants, name[1]))
             return
-        if "process group has not been initialized" in attempt.message:
+        if "group has not been init" in attempt.message or "is_initialized" in self._line(attempt):
             yield replace(guess, in_group=True)
         if "Double" in attempt.message and _DOUBLE.search(self._subject.source.text):
             yield moves.in_double(guess)
+        yield from demands.consumed(guess, attempt)
         yield from moves.retyped(guess, attempt, self._inputs.vocabulary)
         if has_conv := any(layer.kind == "conv" for layer in self.anatomy.layers):
             yield from moves.realigned(guess, attempt)
@@ -501,9 +510,3 @@ class Search:
 def _leading(feeds: dict[str, Feed]) -> Feed | None:
     """The input that the others follow: the first that is no plain value."""
     return next((feed for feed in feeds.values() if not feed.code), None)
-
-
-def _extra_work(guess: Guess, attempt: Attempt, changed: Guess) -> int:
-    """What larger inputs will add to a trial, if its cost grows with theirs."""
-    growth = moves.elements(changed) / max(moves.elements(guess), 1)
-    return int(max(growth - 1, 0) * attempt.elements * ELEMENT_WORK)

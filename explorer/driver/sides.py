@@ -22,6 +22,7 @@ _FAR_TOO_SMALL = 0.25  # the excess, where the error does not say by how much
 _REFITS = 2  # from the very same error under other arguments
 _OBLONG_SEARCHES = 3
 _STEPS = 18
+_BULKY = 60_000_000  # elements that one call makes, beyond which its batch is made smaller
 
 
 class Sides:
@@ -85,7 +86,7 @@ def _solve(guess: Guess, attempt: Attempt, axes: tuple[int, ...], visit: Visit) 
     """Close in on the side at which nothing is in excess. Returns the last one too small."""
     first, dims = _first(guess), len(axes)
     side, batch, largest = first.shape[axes[-1]], first.shape[0], moves.LARGEST_SIDE[dims]
-    ratio = excess(attempt, batch)
+    ratio, made = excess(attempt, batch), attempt.elements
     low, high, repeats = 0, largest + 1, 0
     for _ in range(_STEPS):
         if ratio is None or ratio in (0, 1):
@@ -99,6 +100,10 @@ def _solve(guess: Guess, attempt: Attempt, axes: tuple[int, ...], visit: Visit) 
             estimate = min((low + high) // 2, 2 * low + 2)
         usual = [each for each in _USUAL if low < each < high and dims > 1]
         side = min(usual, key=lambda each: abs(each - estimate), default=estimate)
+        growth = (side / first.shape[axes[-1]]) ** dims
+        if batch > 2 and made * growth > _BULKY:
+            guess, made = moves.with_batch(guess, batch, 2), made * 2 // batch
+            first, batch = _first(guess), 2
         tried = visit(moves.resized(guess, first, axes, side))
         if tried is None or _is_other_axis(attempt, tried, batch):
             break

@@ -36,6 +36,7 @@ BY_NAME: list[tuple[str, list[object]]] = [  # the first match counts
     (r"seq|time_?step|window|look_?back|n(um)?_(step|frame)|length|^t$", [STEPS]),
     (r"head.*(dim|size)|dim_head|^d_[kvq]$", [WIDTH // 2, WIDTH]),
     (r"head|^h$", [2, 1, WIDTH]),
+    (r"support$|shots?$", [1, 2]),
     (r"patch_?(size|dim)?$", [8]),
     (r"^(img|image|im)_?(size|dim|h|w)|^(height|resolution)$", [IMAGE, 64, 28]),
     (r"kernel|filter_?size|^k(size|s)?$", [3, 1]),

@@ -20,7 +20,6 @@ from explorer.driver.guess import BATCH, Feed, Guess
 _STEPS = 7  # of the secant method, for one size
 _ROUNDS = 4  # gaps in a row at one place, as when each axis of a call is wrong
 _LARGEST = 50_000
-_NUMBER = re.compile(r"(?<![\w.])\d+(?![\w.])")
 
 
 @dataclass(frozen=True)
@@ -121,6 +120,8 @@ def _sizes(guess: Guess, attempt: Attempt, knobs: dict[str, str]) -> Iterator[Si
         if rank > 3:
             for axes in moves.free_axes(feed)[::-1]:
                 yield Size(feed.shape[-1], partial(moves.resized, guess, feed, axes))
+            if len(feeds) > 1:
+                yield Size(feed.shape[-1], partial(_with_sides, guess, name))
         for axis in range(rank - 1, -1, -1):
             if axis > 0 or feed.shape[0] != BATCH:
                 yield Size(feed.shape[axis], partial(_with_axis, guess, name, axis))
@@ -131,24 +132,24 @@ def _sizes(guess: Guess, attempt: Attempt, knobs: dict[str, str]) -> Iterator[Si
         if feed.code.isdecimal():
             yield Size(int(feed.code), partial(_with_number, guess, name))
     for name, code in knobs.items():
-        for old in _numbers(code):
+        for old in moves.numbers_in_code(code):
             yield Size(old, partial(_renumbered, guess, {name: code}, False, old))
             if old in in_inputs:
                 yield Size(old, partial(_renumbered, guess, {name: code}, True, old))
-        entries = list(_NUMBER.finditer(code))
+        entries = list(moves.NUMBER.finditer(code))
         for entry in (entries[-1], entries[0]) if len(entries) > 1 else ():
             yield Size(int(entry[0]), partial(_with_entry, guess, name, entry))
-    for old in _numbers(" ".join(knobs.values())):
+    for old in moves.numbers_in_code(" ".join(knobs.values())):
         yield Size(old, partial(_renumbered, guess, knobs, True, old))
-
-
-def _numbers(code: str) -> list[int]:
-    return list(dict.fromkeys(map(int, _NUMBER.findall(code))))
 
 
 def _with_axis(guess: Guess, name: str, axis: int, size: int) -> Guess:
     shape = moves.tensors(guess)[name].shape
     return moves.with_shape(guess, name, (*shape[:axis], size, *shape[axis + 1 :]))
+
+
+def _with_sides(guess: Guess, name: str, side: int) -> Guess:
+    return moves.with_shape(guess, name, (*moves.tensors(guess)[name].shape[:-2], side, side))
 
 
 def _with_number(guess: Guess, name: str, number: int) -> Guess:

@@ -29,6 +29,7 @@ from explorer.syntax.source import Source, walk
 
 _RESET = re.compile(r"(?i)_?(reset|detach|repackage|clear|zero_?state|init_?(hid|state|mem))")
 _STARTER = re.compile(r"(?i)_?(init|zero|begin|initial|get_init|default)\w*(hid|state)")
+_IS_EMPTY = re.compile(r"non-empty|empty (seq|iter)|no tensor|by zero|index -?\d+ is out of range")
 _SETTINGS = re.compile(r"(?i)^(args|opts?|cfg|conf|config|hp|h?params|flags|settings)$")
 _SIZE = re.compile(r"size|dim|len|^n(um)?_|batch|cuda|gpu|layers|steps|rate|drop|eps|hidden_")
 
@@ -83,7 +84,7 @@ class Subject:
             if is_unset or (is_none and self._is_always_none(name)):
                 options[name] = ["StandIn()"]
         is_container = any(each.__name__ in ("ModuleList", "Sequential") for each in cls.__mro__)
-        if is_container and re.search("non-empty|empty (seq|iter)|no tensor", attempt.message):
+        if is_container and _IS_EMPTY.search(attempt.message):
             options["layer"] = ["StandIn()"]
         fillings = {f"{self.model}.{name}": values for name, values in options.items()}
         self.arguments.fillings |= fillings

@@ -2,64 +2,21 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from explorer.capture.trials import Attempt, Shape
-from explorer.driver import moves
-from explorer.driver.guess import STEPS, Feed, Guess
+from explorer.driver import lists, moves
+from explorer.driver.gaps import gap_in
+from explorer.driver.guess import BATCH, STEPS, WIDTH, Feed, Guess
 from explorer.driver.inputs import Slot
 
-_OPTIONS = 5  # for each input
-
-
-def with_optional_inputs(
-    guess: Guess, slots: list[Slot], feeds_for: Callable[[str], list[Feed]]
-) -> Iterator[Guess]:
-    """A layer may have been sized for an input that `forward` lets its caller leave out."""
-    given = dict(guess.inputs or ())
-    left_out = [slot.name for slot in slots if slot.name not in given]
-    for index in range(_OPTIONS):
-        for name in left_out:
-            for feed in feeds_for(name)[index : index + 1]:
-                yield replace(guess, inputs=(*given.items(), (name, feed)))
-
-
-def with_other_values(
-    guess: Guess, knobs: dict[str, str], values_for: Callable[[str], list[str]]
-) -> Iterator[Guess]:
-    """Each argument that is no size at its other options, with the inputs as they are."""
-    for index in range(_OPTIONS):
-        for name in (name for name, code in knobs.items() if not code.isdecimal()):
-            for code in values_for(name)[index : index + 1]:
-                yield moves.with_values(guess, {name: code})
-
-
-def with_other_parts(
-    guess: Guess, attempt: Attempt, feeds_for: Callable[[str], list[Feed]]
-) -> Iterator[Guess]:
-    """For the entries of a list or a dict that reached the failed call."""
-    whole = dict(guess.inputs or ())
-    for name in moves.tensors(guess):
-        if name in attempt.origins and name not in whole:
-            yield from (moves.with_feed(guess, name, x) for x in feeds_for(name)[:_OPTIONS])
-
-
-def with_other_ranks(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
-    """Broadcasting hides a wrong rank until later, and inputs that are alike are wrong alike."""
-    shapes = {name: feed.shape for name, feed in moves.tensors(guess).items() if feed.shape}
-    suspects = [name for name in shapes if name in attempt.origins] or list(shapes)
-    later = list(shapes)[1:]
-    groups = [later, *([name] for name in reversed(suspects)), list(shapes)]
-    for layout in _LAYOUTS:
-        for group in filter(None, groups):
-            result = guess
-            for name in group:
-                result = moves.with_shape(result, name, layout(shapes[name]) or shapes[name])
-            yield result
-
-
+_OPTIONS = 6  # for an argument, or for an input that may be left out
+_OPTIONS_OF_SUSPECTS = 14
 _LAYOUTS: list[Callable[[Shape], Shape]] = [
     lambda shape: shape[:2],
     lambda shape: shape[:-1],
@@ -68,7 +25,95 @@ _LAYOUTS: list[Callable[[Shape], Shape]] = [
     lambda shape: (shape[0], STEPS, *shape[1:]),
     lambda shape: (*shape, 8),
     lambda shape: shape[1:],
+    lambda shape: (1, *shape[1:]),
+    lambda shape: (shape[0], 1, *shape[2:]),
+    lambda shape: (*shape[1:2], shape[0], *shape[2:]),
     lambda shape: (*shape, 8, 8),
     lambda shape: (shape[0], 1, *shape[1:]),
     lambda shape: (*shape, 1),
 ]
+
+
+@dataclass
+class Sweep:
+    guess: Guess
+    attempt: Attempt
+    line: str  # that failed
+    slots: list[Slot]
+    knobs: dict[str, str]
+    feeds_for: Callable[[str], list[Feed]]
+    values_for: Callable[[str], list[str]]
+
+    def changes(self) -> Iterator[Guess]:
+        """The kinds take turns, so that a costly model gets the likeliest of each."""
+        kinds = [self._other_values(), self._other_numbers()]
+        if self.attempt.built and self.guess.inputs:
+            kinds[:0] = [self._other_inputs(), self._other_layouts(), self._optional_inputs()]
+            kinds += [self._other_results(), lists.rearranged(self.guess)]
+        for row in itertools.zip_longest(*kinds):
+            yield from filter(None, row)
+
+    def _suspects(self) -> list[str]:
+        """The inputs that reached the failed call. The first is the most often right."""
+        names, words = list(moves.tensors(self.guess))[::-1], re.findall(r"\w+", self.line)
+        return [name for name in names if name in self.attempt.origins or name in words] or names
+
+    def _other_inputs(self) -> Iterator[Guess]:
+        given = dict(self.guess.inputs or ())
+        suspects = self._suspects()
+        holders = [x for x in given if any(each.startswith(f"{x}[") for each in suspects)]
+        options = {name: self.feeds_for(name) for name in (*suspects, *holders)}
+        for index in range(_OPTIONS_OF_SUSPECTS):
+            for name, feeds in options.items():
+                for feed in feeds[index : index + 1]:
+                    if name in given:
+                        yield replace(self.guess, inputs=tuple((given | {name: feed}).items()))
+                    else:
+                        yield moves.with_feed(self.guess, name, feed)
+
+    def _other_layouts(self) -> Iterator[Guess]:
+        """Broadcasting hides a wrong rank until later, and inputs that are alike are wrong alike."""
+        shapes = {name: x.shape for name, x in moves.tensors(self.guess).items() if x.shape}
+        suspects = [name for name in self._suspects() if name in shapes]
+        holders = {name.partition("[")[0] for name in suspects}
+        siblings = [name for name in shapes if name.partition("[")[0] in holders]
+        groups = [list(shapes)[1:], siblings, *([name] for name in suspects), list(shapes)]
+        for layout in _LAYOUTS:
+            for group in dict.fromkeys(map(tuple, groups)):
+                changed = {name: layout(shapes[name]) or shapes[name] for name in group}
+                yield moves.with_shapes(self.guess, changed)
+
+    def _optional_inputs(self) -> Iterator[Guess]:
+        """A layer may have been sized for an input that `forward` lets its caller leave out."""
+        given = dict(self.guess.inputs or ())
+        options = {x.name: self.feeds_for(x.name) for x in self.slots if x.name not in given}
+        for index in range(_OPTIONS):
+            for name, feeds in options.items():
+                for feed in feeds[index : index + 1]:
+                    yield replace(self.guess, inputs=(*given.items(), (name, feed)))
+
+    def _other_values(self) -> Iterator[Guess]:
+        """For the arguments that are no sizes."""
+        for index in range(_OPTIONS):
+            for name in (name for name, code in self.knobs.items() if not code.isdecimal()):
+                for code in self.values_for(name)[index : index + 1]:
+                    yield moves.with_values(self.guess, {name: code})
+
+    def _other_numbers(self) -> Iterator[Guess]:
+        """A count may be a little short, and a width may be too small to be divided up."""
+        for index in range(2):
+            for name, code in self.knobs.items():
+                for old in moves.numbers_in_code(code):
+                    new = (old + 1, old + 2)[index] if old < 4 else (16 * old, 1)[index]
+                    code_now = moves.renumbered_code(code, old, new)
+                    yield moves.with_values(self.guess, {name: code_now})
+
+    def _other_results(self) -> Iterator[Guess]:
+        """The part for which a `StandIn` stands need not give what it takes."""
+        gap = gap_in(self.attempt, BATCH)
+        for size in (gap.other, gap.one) if gap else (WIDTH,):
+            for name, code in self.knobs.items():
+                if "StandIn(" in code and "gives_" not in code and size > 0:
+                    for axis in ("channels", "features"):
+                        resized = code.replace("StandIn(", f"StandIn(gives_{axis}={size}, ")
+                        yield moves.with_values(self.guess, {name: resized.replace(", )", ")")})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from dataclasses import dataclass, field
 
@@ -17,6 +18,7 @@ from explorer.driver.subject import Subject
 TRAINING_STEPS = 3
 TIME_STEPS = 5
 LARGE_MODEL = 20_000_000  # parameters; Adam's state would triple its memory
+_OWN_TO = re.compile(r"def (to|_apply)\(")
 _PROCESS_GROUP = 'torch.distributed.init_process_group("fake", rank=0, world_size=1)'
 
 
@@ -45,7 +47,7 @@ class Writer:
         built = self._resolved(subject.construction(guess.optional), guess)
         if subject.target.kind == "model":
             lines.append(f"{built}.to(device)")
-        elif subject.target.kind == "module" and (fillings or "def to(" in text):
+        elif subject.target.kind == "module" and (fillings or _OWN_TO.search(text)):
             # The user's own `to` may not return the model.
             lines += [f"{subject.model} = {built}", *fillings, f"{subject.model}.to(device)"]
         elif subject.target.kind != "function":
@@ -62,7 +64,7 @@ class Writer:
         written = "\n".join([*lines, *(feed.code for feed in moves.tensors(guess).values())])
         written += "\nRecord()" * any(name in subject.in_records for name, _ in guess.inputs or ())
         imports = ["import torch"] * ("torch" not in subject.bound)
-        if "SimpleNamespace(" in written or any("." in name for name, _ in guess.inputs or ()):
+        if "SimpleNamespace" in written or any("." in name for name, _ in guess.inputs or ()):
             imports.insert(0, "from types import SimpleNamespace")
         return imports + parts.definitions(written, subject.bound) + lines
 
@@ -119,8 +121,10 @@ class Writer:
         if feed.keys:
             entries = (f"{k!r}: {self.expression(x, guess, with_grad)}" for k, x in feed.entries())
             return f"{{{', '.join(entries)}}}"
-        if feed.is_packed:
-            rows = self.expression(replace(feed, is_packed=False), guess, with_grad)
+        if feed.form == "numpy" and not feed.code:
+            return f"{self.expression(replace(feed, form=''), guess)}.cpu().numpy()"
+        if feed.form == "packed" and not feed.code:
+            rows = self.expression(replace(feed, form=""), guess, with_grad)
             return f"torch.nn.utils.rnn.pack_sequence(list({rows}))"
         if with_grad:
             return _requiring_grad(feed, self.expression(feed, guess))
@@ -133,6 +137,9 @@ class Writer:
         options = f"dtype=torch.{feed.dtype}, " * (feed.dtype != usual) + "device=device"
         if feed.fill == "indices":
             code = f"torch.randint({feed.high}, {feed.shape}, {options})"
+        elif feed.fill == "turns":  # as many of each class, as a loss on pairs or episodes needs
+            code = f"torch.arange({math.prod(feed.shape)}, device=device).view({sizes}) % 2"
+            code = f"({code})" + f".to(torch.{feed.dtype})" * (feed.dtype != "int64")
         elif feed.fill == "mask":  # some of each, whichever value the model takes for "hidden"
             *rows, last = feed.shape or (1,)
             code = f"(torch.arange({last}, device=device) < {max(last - 2, 1)})"
@@ -194,7 +201,7 @@ def _is_list(feed: Feed) -> bool:
 
 
 def _is_float(feed: Feed) -> bool:
-    if feed.keys or feed.is_packed:
+    if feed.keys or feed.form:
         return False
     if feed.parts:
         return all(_is_float(each) and not each.parts for each in feed.parts)

@@ -84,6 +84,9 @@ def _under_driver(check: Check, script: Script, proposal: Proposal) -> Report:
     driven = script.with_driver(written.code)
     written.script = driven.text
     trace = check.run(driven)
+    if proposal.lighter and _lacked_memory(trace):
+        lighter = replace(proposal.lighter, targets=written.targets)
+        return _under_driver(check, script, replace(proposal, driver=lighter, lighter=None))
     if trace.error is not None and trace.error.type == StopReason.BLOCKED:
         trace.error = repeats.blocked(trace.error, "The run under a driver", driver.ADVICE)
         if not trace.progress.passes:
@@ -98,6 +101,11 @@ def _under_driver(check: Check, script: Script, proposal: Proposal) -> Report:
     written.question = Places(driven).in_words(question)
     refusal = _not_run(driven, Error("NoDriver", written.question, script.name, proposal.line))
     return replace(refusal, driver=written)
+
+
+def _lacked_memory(trace: Trace) -> bool:
+    """A library that cannot allocate may abort the interpreter."""
+    return trace.error is not None and trace.error.type in (StopReason.MEMORY, StopReason.DIED)
 
 
 def _not_run(script: Script, error: Error) -> Report:

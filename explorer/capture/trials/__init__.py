@@ -69,6 +69,7 @@ class Attempt:
     demands: list[Demand] = field(default_factory=list)  # of the check that failed there
     operands: list[Shape] = field(default_factory=list)  # of the torch call that failed
     origins: frozenset[str] = frozenset()  # the inputs from which those were computed
+    read: frozenset[str] = frozenset()  # the inputs that reached any call
     key: str | None = None  # that was looked up in vain, in a dict or in a tensor
 
 
@@ -168,7 +169,7 @@ class Bench:
                 result.demands = self._conditions.demands(*own[-1])
                 result.key = flow.key or _missing_key(error) or self._conditions.key(*own[-1])
             result.clash = self._is_clash(result.message)
-        result.elements = flow.elements - built_with
+        result.elements, result.read = flow.elements - built_with, frozenset(flow.read)
         result.work += _TORCH_CALL * flow.calls + ELEMENT_WORK * flow.elements
         result.work += flow.products // _PRODUCTS_PER_UNIT + _POOLED * flow.pooled
         # Building counts for the same however it was done: wider models are not better guesses.

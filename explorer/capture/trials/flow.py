@@ -25,6 +25,7 @@ class Flow(TorchFunctionMode):
         self.pooled = 0  # elements that pooling read
         self.max_elements = math.inf  # training would keep them, so a call that makes more is ended
         self.refused: list[Tensor] = []  # the operands of the last call, if it raised
+        self.read: set[str] = set()  # the inputs that reached any call
         self.key: str | None = None  # the name that it looked up in a tensor
         # By a tensor's id. An entry may outlive its tensor, so this only guides a search.
         self._origins: dict[int, frozenset[str]] = {}
@@ -50,6 +51,7 @@ class Flow(TorchFunctionMode):
         result = func(*args, **(kwargs or {}))
         self.refused, self.key = [], None
         origins = self.origins(operands)
+        self.read |= origins
         for made in _tensors([result]):
             self._origins[id(made)] = origins
             if type(made) is Tensor and made._base is None and id(made) not in map(id, operands):
