@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import heapq
 import itertools
 import random
 import re
@@ -15,6 +14,7 @@ from msgspec.structs import replace
 from explorer.capture.trials import BUILT, ELEMENT_WORK, ENDLESS, Attempt, Bench, OutOfTime
 from explorer.capture.trials.anatomy import Anatomy, anatomy_of
 from explorer.driver import broken_lines, demands, kinds, moves, settings
+from explorer.driver.agenda import Agenda
 from explorer.driver.gaps import gap_in
 from explorer.driver.guess import BATCH, Feed, Guess
 from explorer.driver.inputs import CHANNELS, IMAGE_SIZE, Inputs, Slot, role_of
@@ -40,10 +40,8 @@ _SEQUENTIAL = re.compile("(?i)attention|attn|transformer|positional|rnn|lstm|gru
 _INPUT_WORK = 6  # for drawing one element
 _SUGGESTION_WORK = 30_000
 _SHARE_BEFORE_SOLVING = 0.05  # of the work, without progress
-_EXAMINE_EVERY = 100  # trials, one more guess that is not the best
 _WORK_PER_RANK = 10_000_000  # a guess that will cost this much more waits for one more other
 _DRAWS, _CHEAP = 4, MAX_WORK // 50  # of random inputs, for a guess that costs less than this
-_DETOUR = 3  # one trial in so many ignores the lead, which may be a dead end
 _MOST = 0.7  # of the code that another guess ran
 _REDRAWS = 10  # of a random change, until one is new
 _PATIENCE = 2  # moves in a row that get no further
@@ -63,14 +61,13 @@ class Search:
         self._values, self._feeds = values, feeds
         self.calling, self.anatomy = Calling(), Anatomy()
         self._inputs = Inputs(self.anatomy, {}, [], False)
+        self._inputs_of: dict[Guess, Inputs] = {}  # for each model that was built
         self._tried: dict[Guess, Attempt] = {}
         self._conventional: set[Guess] = set()
         self._sides = Sides()
         self._errors: set[object] = set()
         self._progress_at: dict[object, tuple[object, int]] = {}
-        self._queue: list[tuple[int, int, int, int, Guess]] = []
-        self._by_cost: list[tuple[int, int, int, int, Guess]] = []  # the same, however far
-        self._order = itertools.count()
+        self._agenda = Agenda()
         self._left, self.work, self._max_work = MAX_TRIALS, 0, max_work
         self._patience = TRIALS_WITHOUT_PROGRESS
         self._stalled = 0  # trials since the best one
@@ -79,7 +76,7 @@ class Search:
         self._draws = random.Random(0)
         self._frontier = Frontier(self._draws)
         self._mutants: set[Guess] = set()  # with the guesses that were made from them
-        self._held_back: list[tuple[int, int, int, int, Guess]] | None = []
+        self._held_back: list[tuple[int, int, Guess]] | None = []  # with its lead and its cost
         self._inspected: Guess | None = None
         self.ran_out_of_time = False
         self.best: tuple[Guess, Attempt] = (
@@ -91,14 +88,14 @@ class Search:
         values = self._subject.first_values() | self._values
         first = moves.with_values(Guess(optional=tuple(values)), values)
         self.best = first, self.best[1]
-        self._queue.append((0, 0, 0, 0, first))
         try:
+            self._visit(first, 0, 0, 0)
             for turn in itertools.takewhile(lambda _: self._goes_on(), itertools.count()):
                 self._admit_stand_ins()
                 if self._has_stalled():
                     self._examine(*self.best)
                 is_stuck = self._stalled > TRIALS_BEFORE_MUTATING and turn % 2
-                if self._queue and not is_stuck:
+                if self._agenda and not is_stuck:
                     self._take_next()
                 elif self._frontier:
                     self._mutate()
@@ -118,11 +115,12 @@ class Search:
         return broken_lines.is_broken(attempt, self._line(attempt), values)
 
     def _take_next(self) -> None:
-        if len(self._tried) % _DETOUR == 0 and self._by_cost:
-            cost, lead, _, idle, guess = heapq.heappop(self._by_cost)
-        else:
-            lead, cost, _, idle, guess = heapq.heappop(self._queue)
-        self._visit(guess, -lead, cost, idle)
+        stop, idea = self._agenda.take()
+        before = self._left
+        self._visit(idea.guess, stop.attempt.progress, idea.cost, idea.idle)
+        stop.trials += self._left != before
+        if stop.trials == TRIALS_BEFORE_SOLVING:
+            self._examine(stop.guess, stop.attempt)
 
     def _has_stalled(self) -> bool:
         is_costly = self.work - self._work_at_best > self._max_work * _SHARE_BEFORE_SOLVING
@@ -160,12 +158,11 @@ class Search:
         word = re.findall(r"\w+", name)[-1]
         slot = slots.get(name) or Slot(word, role_of(word, "", False), Usage())
         first = next((feed for _, feed in guess.inputs or ()), None)
-        return self._inputs.options(slot, None if name == next(iter(slots)) else first)
+        inputs = self._inputs_of.get(replace(guess, inputs=None), self._inputs)
+        return inputs.options(slot, None if name == next(iter(slots)) else first)
 
     def _mutate(self) -> None:
         guess, attempt = self._frontier.pick()
-        if len(self._tried) > _EXAMINE_EVERY * len(self._examined):
-            self._examine(guess, attempt)
         feeds_for = functools.partial(self._feeds_for, guess)
         options = self._subject.arguments.options
         mutator = Mutator(self._draws, attempt, self.knobs(guess), options, feeds_for)
@@ -183,10 +180,13 @@ class Search:
     def _admit_stand_ins(self) -> None:
         """Once the user's own classes have had their chance, and have not run."""
         is_spent = len(self._tried) >= TRIALS_ON_OWN_PARTS or self.work > self._max_work / 2
-        if self._held_back is not None and self.best[1].error and (is_spent or not self._queue):
+        if self._held_back is not None and self.best[1].error and (is_spent or not self._agenda):
             held, self._held_back = self._held_back, None
             if held:
-                self._queue, self._by_cost, self._stalled = sorted(held), [], 0
+                self._agenda, self._stalled = Agenda(), 0
+                stop = self._agenda.arrive(self.best[0], Attempt())
+                for cost, (*_, guess) in enumerate(sorted(held, key=lambda x: (-x[0], x[1]))):
+                    self._agenda.add(stop, guess, cost, 0)
 
     def attempt(self, guess: Guess, grad: bool = False) -> Attempt:
         subject, writer = self._subject, self._writer
@@ -240,12 +240,14 @@ class Search:
         if guess in self._tried or not self._is_affordable(guess):
             return self._tried.get(guess)
         if self._held_back is not None and self._passes_over_own(guess):
-            self._held_back.append((-lead, cost, next(self._order), idle, guess))
+            self._held_back.append((lead, cost, guess))
             return None
         self._left, self._stalled = self._left - 1, self._stalled + 1
         if is_mutant:
             self._mutants.add(guess)
+        self._bench.to_beat = self.best[1] if self.best[1].error else None
         self._tried[guess] = attempt = self.attempt(guess)
+        self._bench.to_beat = None
         self.work += attempt.work + _INPUT_WORK * moves.elements(guess)
         if attempt.built and attempt.error:
             attempt.progress = self._without_more_layers(guess, attempt)
@@ -254,6 +256,7 @@ class Search:
             if self._inspected != replace(guess, inputs=None):
                 self._inspected = replace(guess, inputs=None)
                 self.inspect(guess)
+                self._inputs_of[self._inspected] = self._inputs
             if guess.inputs is None:
                 self._building_work = self._building_work or attempt.work
                 return self._visit(self._seeded(guess), lead, cost, idle, is_mutant)
@@ -286,12 +289,11 @@ class Search:
                 self._mutants.update(
                     each for each in (*suggested, *blind) if each not in self._tried
                 )
-            base = 0 if is_further else 2 if is_new else cost + 8 * idle
+            stop = self._agenda.arrive(guess, attempt)
+            base = min(2 * stop.arrivals, 40) if is_further or is_new else cost + 8 * idle
             for rank, each in (*enumerate(suggested), *enumerate(blind, 1)):
                 rank += self._extra_work(guess, attempt, each) // _WORK_PER_RANK
-                rest = next(self._order), idle, each
-                heapq.heappush(self._queue, (-attempt.progress, base + rank, *rest))
-                heapq.heappush(self._by_cost, (base + rank, -attempt.progress, *rest))
+                self._agenda.add(stop, each, base + rank, idle)
             self._fit_sides(guess, attempt)
         return attempt
 

@@ -34,6 +34,7 @@ FILE = "<trial>"  # under this name the user's text is compiled
 ENDLESS = "Endless"  # the error of a call that ran more instructions than we follow
 BUILT = 10**6  # the progress of a constructor that returns
 _MAX_INSTRUCTIONS = 4_000_000
+_FREE_CALLS = 4000
 # What each thing adds to an attempt's `work`, in which 1 is roughly a nanosecond of one core.
 _ATTEMPT, _INSTRUCTION, _LAYER_CALL, _MODULE, _WEIGHT = 1_200_000, 500, 40_000, 100_000, 6
 _TORCH_CALL, ELEMENT_WORK, _PRODUCTS_PER_UNIT = 20_000, 3, 25
@@ -61,6 +62,7 @@ class Attempt:
     clash: bool = False  # a layer refused the width that the one before it always gives
     outputs: list[Output] = field(default_factory=list)
     work: int = 0  # what it cost us: counted, not timed, and so the same on a busy machine
+    calls: int = 0  # of torch
     load: int = 0  # the elements that its layers gave, and a share of their multiplications
     elements: int = 0  # that the call made, also outside any layer
     time_steps: int = 0  # the most that one recurrent layer saw; 0 if none ran
@@ -79,6 +81,9 @@ class Bench:
         self.deadline = 0.0  # on the monotonic clock
         self.max_weights = math.inf  # elements, in one model
         self.seed = 1  # of an attempt's inputs
+        self.to_beat: Attempt | None = (
+            None  # a call that takes far longer to get no further is ended
+        )
         self._own: dict[str, Any] = {}
         self._setup: str | None = None
         self._reached: set[object] = set()
@@ -170,6 +175,7 @@ class Bench:
                 result.key = flow.key or _missing_key(error) or self._conditions.key(*own[-1])
             result.clash = self._is_clash(result.message)
         result.elements, result.read = flow.elements - built_with, frozenset(flow.read)
+        result.calls = flow.calls
         result.work += _TORCH_CALL * flow.calls + ELEMENT_WORK * flow.elements
         result.work += flow.products // _PRODUCTS_PER_UNIT + _POOLED * flow.pooled
         # Building counts for the same however it was done: wider models are not better guesses.
@@ -209,6 +215,8 @@ class Bench:
     def _following(self, result: Attempt, flow: Flow, inputs: Mapping[str, str]) -> Iterator[None]:
         instructions, has_begun = 0, False
         weights: dict[int, int] = {}
+        rival = self.to_beat or Attempt()
+        most_calls, furthest = _FREE_CALLS + 3 * rival.calls, rival.progress
 
         def on_call(frame: FrameType, *_: Any) -> Any:
             nonlocal has_begun
@@ -227,6 +235,8 @@ class Bench:
             instructions += 1
             result.work += _INSTRUCTION
             if instructions > _MAX_INSTRUCTIONS:
+                raise _Endless
+            if flow.calls > most_calls and result.built and BUILT + len(self._reached) < furthest:
                 raise _Endless
             if time.monotonic() > self.deadline:
                 raise OutOfTime
