@@ -22,7 +22,8 @@ from explorer.runner import Rerun, Runner, Watch
 from explorer.trace import Trace
 from explorer.trace.endings import Error, StopReason
 
-SEARCH_SECONDS = 45.0  # a backstop: the search ends when its trials are used up
+SEARCH_SECONDS = 50.0  # a backstop: the search ends when its trials are used up
+_SHARE_OF_LIMIT = 0.83  # of a run's time; the rest is for writing the answer
 ADVICE = "Add lines that train the model, and they will run for real."
 OVERRUN_SECONDS = 20.0  # for the script itself, and for a last trial that is slow to end
 DTYPES = (
@@ -71,7 +72,7 @@ def objection(choice: DriverChoice) -> str | None:
 
 def find(script: Script, runner: Runner, watch: Watch, choice: DriverChoice) -> Answer | Error:
     """Try guesses in one child, guarded like a rerun. An Error says why it gave no answer."""
-    seconds = min(SEARCH_SECONDS, runner.limits.seconds * 0.75)
+    seconds = min(SEARCH_SECONDS, runner.limits.seconds * _SHARE_OF_LIMIT)
     request = msgspec.json.encode(Request(script.text, choice, seconds, runner.limits.memory_mb))
     text = f"__import__('explorer.driver.child').driver.child.main(globals(), {request!r})\n"
     watch.stage = "Writing a driver"

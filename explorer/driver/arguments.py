@@ -143,10 +143,11 @@ class Arguments:
             self._options[name] = list(dict.fromkeys(self._think(name)))
         return self._options[name]
 
-    def choices(self, name: str, is_suspect: bool) -> list[str]:
-        """The strings that the text compares it with. For a suspect, also the usual ones."""
+    def choices(self, name: str, is_suspect: bool) -> list[object]:
+        """The values that the text compares it with. For a suspect, also the usual ones."""
+        usage = self._usage(name)
         usual = (word.strip("'") for word in _words(name) if is_suspect)
-        return list(dict.fromkeys([*self._usage(name).choices, *usual]))
+        return list(dict.fromkeys([*usage.choices, *usual, *usage.numbers]))
 
     def passes_over_own(self, name: str, code: str) -> bool:
         """Whether one of the user's classes may be meant for an argument, and `code` is none."""

@@ -118,13 +118,13 @@ def _propose(search: Search, subject: Subject, bench: Bench, request: Request) -
         if is_in_doubt and _is_helper(search, subject, guess, attempt):
             return None
         if attempt.built and search.attempt(replace(guess, inputs=None)).built:
-            search.inspect(guess)
+            search.options.inspect(guess)
         if not attempt.error:
             if search.is_far_fetched and not (choice.inputs or choice.arguments):
                 guess = tidied(guess, search.runs_well)
                 attempt = search.attempt(guess)
-                search.inspect(guess)
-            search.calling.frozen = _too_large_to_train(search.anatomy, request.memory_mb)
+                search.options.inspect(guess)
+            search.calling.frozen = _too_large_to_train(search.options.anatomy, request.memory_mb)
             guess = _over_time(search, subject, guess, attempt)
             if not choice.inputs:
                 guess = _lightened(search, guess, attempt)
@@ -134,7 +134,7 @@ def _propose(search: Search, subject: Subject, bench: Bench, request: Request) -
                 search.calling.with_grad = True
                 search.calling.with_grad = not search.attempt(guess).error
             outputs = search.attempt(guess, grad=True).outputs or outputs
-            if not search.anatomy.trainable:
+            if not search.options.anatomy.trainable:
                 outputs = _choose_leaf(search, subject, guess) or outputs
     driver = _written(search, subject, guess, outputs)
     known = {p.name for p in subject.parameters} | {slot.name for slot in search.calling.slots}
@@ -154,10 +154,10 @@ def _propose(search: Search, subject: Subject, bench: Bench, request: Request) -
     if attempt.error:
         proposal.error = Error(attempt.error, attempt.message, line=attempt.line)
         proposal.is_broken = search.is_broken(guess, attempt)
-    elif not driver.question and search.anatomy.trainable + attempt.elements > _MAY_NOT_FIT:
+    elif not driver.question and search.options.anatomy.trainable + attempt.elements > _MAY_NOT_FIT:
         with contextlib.suppress(OutOfTime):
             lightest = guess if choice.inputs else _in_smallest_batch(search, guess)
-            search.calling.frozen = _too_large_to_train(search.anatomy, 0)
+            search.calling.frozen = _too_large_to_train(search.options.anatomy, 0)
             proposal.lighter = _written(search, subject, lightest, outputs)
     return proposal
 
@@ -171,7 +171,7 @@ def _written(search: Search, subject: Subject, guess: Guess, outputs: list[Outpu
         target=subject.target.name,
         arguments={name: writer.value(name, guess) for name in (*names, *guess.constants)},
         inputs=[_input(name, feed, writer, guess) for name, feed in guess.inputs or ()],
-        code=writer.driver(guess, search.calling, search.anatomy, _trained_on(outputs)),
+        code=writer.driver(guess, search.calling, search.options.anatomy, _trained_on(outputs)),
         substitutes=_substitutes(search, guess),
     )
 
@@ -187,7 +187,7 @@ def _in_smallest_batch(search: Search, guess: Guess) -> Guess:
 def _substitutes(search: Search, guess: Guess) -> dict[str, str]:
     """A stand-in's own parts need no mention."""
     values = {name: code for name, code in dict(guess.values).items() if name in guess.optional}
-    values |= search.knobs(guess) | {name: feed.code for name, feed in guess.inputs or ()}
+    values |= search.options.knobs(guess) | {name: feed.code for name, feed in guess.inputs or ()}
     found = {name: code for name, code in values.items() if parts.is_stand_in(code)}
     found |= {name: values[name] for name in guess.constants if "." in name and name in values}
     inner = " ".join(found.values())

@@ -71,10 +71,9 @@ def reranked(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
         for other in [each for each in attempt.operands if each not in feeds.values()][:1]:
             like = (other[0], WIDTH) if len(other) == 2 else other
             yield moves.with_shapes(guess, dict.fromkeys(joined, like))
-    found = _WANTS_RANK.search(attempt.message) or _LACKS_AXIS.search(attempt.message)
-    if found is None:
+    rank = _wanted_rank(attempt.message)
+    if rank is None:
         return
-    rank = int("".join(found.groups(""))) + (found.re is _LACKS_AXIS)
     names = [name for name in feeds if name in attempt.origins and len(feeds[name]) != rank]
     weights = [each for each in attempt.operands[1:2] if len(each) == rank > 2]
     for weight in weights if "input to conv" in attempt.message else ():
@@ -84,6 +83,15 @@ def reranked(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
             shape = (feeds[name][0], channels, *(sides or [IMAGE] * (rank - 2)))
             yield moves.with_shape(guess, name, shape)
     yield from _ranked(guess, names, rank)
+
+
+def _wanted_rank(message: str) -> int | None:
+    if found := re.search(r"Padding size (\d)", message):
+        return int(found[1]) // 2 + 2
+    found = _WANTS_RANK.search(message) or _LACKS_AXIS.search(message)
+    if found is None:
+        return None
+    return int("".join(found.groups(""))) + (found.re is _LACKS_AXIS)
 
 
 def enlarged(guess: Guess, attempt: Attempt, values: dict[str, str]) -> Iterator[Guess]:
@@ -98,6 +106,9 @@ def enlarged(guess: Guess, attempt: Attempt, values: dict[str, str]) -> Iterator
     for name, code in values.items() if not least else ():
         if code.isdecimal() and int(code) > 1:
             yield moves.with_values(guess, {name: "1"})
+    for name, feed in moves.tensors(guess).items() if not found else ():
+        if feed.code.isdecimal() and re.search("iter|step|epoch", name):  # past any warm-up
+            yield moves.with_feed(guess, name, Feed(code="10_000"))
 
 
 def _ranked(guess: Guess, names: list[str], rank: int) -> Iterator[Guess]:

@@ -13,6 +13,7 @@ _PAIRS = re.compile(
     r"\(\d+x(\d+) and (\d+)x|to have (\d+) channels, but got (\d+)"
     r"|Expected (?:size )?(\d+),? (?:but )?got (?:size )?(\d+)|got (\d+) expected (\d+)"
     r"|\((\d+)\) must match the [a-z ]+ \((\d+)\)|contain (\d+) elements not (\d+)"
+    r"|has size (\d+) for operand .* seen size (\d+)"
 )
 _KERNEL = re.compile(r"per channel: \(([\dx ]+)\)\. Kernel size: \(([\dx ]+)\)")
 _POOLED = re.compile(r"input size: \(([\dx]+)\)\. Calculated output size: \(([-\dx]+)\)")

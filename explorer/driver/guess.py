@@ -39,7 +39,8 @@ class Feed(Struct, frozen=True):
     code: str = ""  # if given, the input is this expression
     parts: tuple[Feed, ...] = ()  # if given, the input is a list of these
     keys: tuple[str, ...] = ()  # or, with one of these for each, a dict
-    form: Literal["", "packed", "numpy"] = ""  # a PackedSequence of its rows, or an array
+    # It is passed as a PackedSequence of its rows, as an array, or with its parts in a tuple.
+    form: Literal["", "packed", "numpy", "tuple"] = ""
 
     def entries(self) -> list[tuple[int | str, Feed]]:
         return list(zip(self.keys or range(len(self.parts)), self.parts, strict=True))

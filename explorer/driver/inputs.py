@@ -96,6 +96,7 @@ class Inputs:
         """`starters` are calls that make a first state, with `{}` for the batch size."""
         self._anatomy, self._starters, self._is_cell = anatomy, starters, is_cell
         self._reads_sequences = reads_sequences
+        self._data_for: dict[str, list[Feed]] = {}  # by the slot's name
         self._numbers = numbers = {k.lower(): v for k, v in (numbers | anatomy.numbers).items()}
         self.batch = self._number("^batch_?(size)?$|^bs$", BATCH)
         self._steps = self._number("^(seq(uence)?_?len(gth)?|time_?steps|window_size)$", STEPS)
@@ -109,7 +110,9 @@ class Inputs:
         """The likeliest first. The other inputs follow the shape of the `first`."""
         if slot.usage.is_path:
             return [Feed(code=FILE_NAME)]
-        data = self._data(slot)
+        if slot.name not in self._data_for:
+            self._data_for[slot.name] = self._data(slot)
+        data = list(self._data_for[slot.name])
         if first is not None and first.parts:
             data[:0] = [first] * (slot.role in ("data", "labels") and _is_list(slot))
             first = first.parts[0]

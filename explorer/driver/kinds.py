@@ -84,7 +84,10 @@ def for_inputs(guess: Guess, attempt: Attempt, line: str) -> Iterator[Guess]:
     message, feeds = attempt.message, moves.tensors(guess)
     lacks = _LACKS.search(message)
     names = sorted(feeds, key=lambda name: (name not in line, name not in attempt.origins))
-    yield from _keyed(guess, attempt)
+    for name, feed in guess.inputs or () if "tuple" in line + message else ():
+        if feed.parts and not feed.keys:
+            as_tuple = dict(guess.inputs or ()) | {name: replace(feed, form="tuple")}
+            yield replace(guess, inputs=tuple(as_tuple.items()))
     if _NOT_A_LIST.search(message):
         given = dict(guess.inputs or ())
         single = {name: feed.parts[0] for name, feed in given.items() if feed.parts}
@@ -118,7 +121,7 @@ def for_inputs(guess: Guess, attempt: Attempt, line: str) -> Iterator[Guess]:
         yield moves.with_feeds(guess, moves.positive)
 
 
-def _keyed(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
+def with_key(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
     """An input in which a name is looked up is a dict, and holds that name."""
     key, feeds = attempt.key, moves.tensors(guess)
     if key is None:

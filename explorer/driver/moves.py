@@ -347,7 +347,7 @@ def retyped(guess: Guess, attempt: Attempt, vocabulary: int) -> Iterator[Guess]:
     if re.search("bool|mask", message):
         changes.append(lambda f: replace(f, dtype="float32") if f.dtype == "bool" else f)
         changes.append(floats(dtype="bool", fill="mask"))
-    if re.search(r"long|indices|index tensor|int64", message):
+    if re.search(r"long|(?<!too many )indices|index tensor|int64", message):
         as_indices = floats(dtype="int64", fill="indices", high=vocabulary)
         changes.append(lambda f: as_indices(replace(f, shape=f.shape[:1]) if f.shape[3:] else f))
         changes.append(as_indices)

@@ -7,25 +7,22 @@ import itertools
 import random
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from explorer.capture.trials import BUILT, ELEMENT_WORK, ENDLESS, Attempt, Bench, OutOfTime
-from explorer.capture.trials.anatomy import Anatomy, anatomy_of
-from explorer.driver import broken_lines, demands, kinds, moves, settings
+from explorer.capture.trials import BUILT, ELEMENT_WORK, Attempt, Bench, OutOfTime
+from explorer.driver import broken_lines, moves
 from explorer.driver.agenda import Agenda
 from explorer.driver.gaps import gap_in
 from explorer.driver.guess import BATCH, Feed, Guess
-from explorer.driver.inputs import CHANNELS, IMAGE_SIZE, Inputs, Slot, role_of
-from explorer.driver.lists import lengthened
 from explorer.driver.mutations import Frontier, Mutator
+from explorer.driver.options import Options
 from explorer.driver.sides import Sides, Visit
 from explorer.driver.solver import Solver
 from explorer.driver.subject import Subject
 from explorer.driver.sweeps import Sweep
-from explorer.driver.usage import Usage
-from explorer.driver.writing import Calling, Writer
+from explorer.driver.writing import Writer
 from explorer.trace.endings import StopReason
 
 MAX_TRIALS = 2000
@@ -35,8 +32,7 @@ TRIALS_BEFORE_SOLVING = 25  # without progress
 TRIALS_BEFORE_MUTATING = 80
 TRIALS_ON_OWN_PARTS = 400  # before a stand-in may replace one of the user's classes
 TRIALS_AFTER_DOUBT = 60  # once a guess gives NaN, loses the batch axis, or meets a fault
-_DOUBLE = re.compile(r"dtype=torch\.(double|float64)|DoubleTensor|\.double\(\)")
-_SEQUENTIAL = re.compile("(?i)attention|attn|transformer|positional|rnn|lstm|gru|recurrent|seq2")
+TRIALS_FOR_AN_OUTPUT = 200  # once a guess runs, but gives no tensor
 _INPUT_WORK = 6  # for drawing one element
 _SUGGESTION_WORK = 30_000
 _SHARE_BEFORE_SOLVING = 0.05  # of the work, without progress
@@ -59,11 +55,9 @@ class Search:
         """`values` and `feeds` are the user's, and stay as they are."""
         self._subject, self._bench, self._writer = subject, bench, Writer(subject)
         self._values, self._feeds = values, feeds
-        self.calling, self.anatomy = Calling(), Anatomy()
-        self._inputs = Inputs(self.anatomy, {}, [], False)
-        self._inputs_of: dict[Guess, Inputs] = {}  # for each model that was built
+        self.options = Options(subject, bench.scope, values, feeds)
+        self.calling = self.options.calling
         self._tried: dict[Guess, Attempt] = {}
-        self._conventional: set[Guess] = set()
         self._sides = Sides()
         self._errors: set[object] = set()
         self._progress_at: dict[object, tuple[object, int]] = {}
@@ -111,8 +105,8 @@ class Search:
         return self.best[0] in self._mutants
 
     def is_broken(self, guess: Guess, attempt: Attempt) -> bool:
-        values = self.knobs(guess) | self._values
-        return broken_lines.is_broken(attempt, self._line(attempt), values)
+        values = self.options.knobs(guess) | self._values
+        return broken_lines.is_broken(attempt, self.options.line(attempt), values)
 
     def _take_next(self) -> None:
         stop, idea = self._agenda.take()
@@ -137,35 +131,26 @@ class Search:
             return self.best is not leader or not self._goes_on()
 
         visit = self._visitor(guess, attempt, is_done)
-        if not (attempt.clash and not self.knobs(guess)):
-            Solver(visit, self.knobs, is_done).solve(guess, attempt)
+        if not (attempt.clash and not self.options.knobs(guess)):
+            Solver(visit, self.options.knobs, is_done).solve(guess, attempt)
         self._sides.fit_oblongs(guess, visit)
         sweep = Sweep(
             guess,
             attempt,
-            self._line(attempt),
+            self.options.line(attempt),
             self.calling.slots,
-            self.knobs(guess),
-            functools.partial(self._feeds_for, guess),
+            self.options.knobs(guess),
+            functools.partial(self.options.feeds_for, guess),
             self._subject.arguments.options,
         )
         for changed in itertools.takewhile(lambda _: not is_done(), sweep.changes()):
             visit(changed)
 
-    def _feeds_for(self, guess: Guess, name: str) -> list[Feed]:
-        """For an input, or for an entry of one."""
-        slots = {slot.name: slot for slot in self.calling.slots}
-        word = re.findall(r"\w+", name)[-1]
-        slot = slots.get(name) or Slot(word, role_of(word, "", False), Usage())
-        first = next((feed for _, feed in guess.inputs or ()), None)
-        inputs = self._inputs_of.get(replace(guess, inputs=None), self._inputs)
-        return inputs.options(slot, None if name == next(iter(slots)) else first)
-
     def _mutate(self) -> None:
         guess, attempt = self._frontier.pick()
-        feeds_for = functools.partial(self._feeds_for, guess)
+        feeds_for = functools.partial(self.options.feeds_for, guess)
         options = self._subject.arguments.options
-        mutator = Mutator(self._draws, attempt, self.knobs(guess), options, feeds_for)
+        mutator = Mutator(self._draws, attempt, self.options.knobs(guess), options, feeds_for)
         before = self._left
         for _ in range(_REDRAWS):
             self._visit(mutator.changed(guess), attempt.progress, 0, _PATIENCE, is_mutant=True)
@@ -204,31 +189,6 @@ class Search:
     def runs_well(self, guess: Guess) -> bool:
         return self._is_sound(guess, self.attempt(guess))
 
-    def inspect(self, guess: Guess) -> None:
-        """Read the model that the last attempt built."""
-        subject, model = self._subject, self._bench.scope.get(self._subject.model)
-        self.anatomy = anatomy_of(model)
-        if not self.calling.slots:
-            self.calling.slots, self.calling.resets = subject.slots(model), subject.resets(model)
-        has_state = any(slot.role == "state" for slot in self.calling.slots)
-        is_cell = has_state and not any(layer.kind == "rnn" for layer in self.anatomy.layers)
-        numbers = {k: v for k, v in self._bench.scope.items() if type(v) is int and v > 0}
-        numbers |= self._image_settings(guess)
-        reads_sequences = bool(_SEQUENTIAL.search(subject.target.name))
-        starters = subject.starters(model)
-        self._inputs = Inputs(self.anatomy, numbers, starters, is_cell, reads_sequences)
-
-    def _image_settings(self, guess: Guess) -> dict[str, int]:
-        """What the constructor was told about its images, which a model need not keep."""
-        values = {
-            p.name: self._writer.value(p.name, guess)
-            if p.default is p.empty or p.name in guess.optional
-            else str(p.default)
-            for p in self._subject.parameters
-            if re.search(f"{IMAGE_SIZE}|{CHANNELS}", p.name)
-        }
-        return {name: int(code) for name, code in values.items() if code.isdecimal()}
-
     def _visit(
         self, guess: Guess, lead: int, cost: int, idle: int, is_mutant: bool = False
     ) -> Attempt | None:
@@ -255,11 +215,10 @@ class Search:
         if attempt.built:
             if self._inspected != replace(guess, inputs=None):
                 self._inspected = replace(guess, inputs=None)
-                self.inspect(guess)
-                self._inputs_of[self._inspected] = self._inputs
+                self.options.inspect(guess)
             if guess.inputs is None:
                 self._building_work = self._building_work or attempt.work
-                return self._visit(self._seeded(guess), lead, cost, idle, is_mutant)
+                return self._visit(self.options.seeded(guess), lead, cost, idle, is_mutant)
         if "require grad" in attempt.message and not self.calling.with_grad:
             self.calling.with_grad = True
             self._tried[guess] = attempt = self.attempt(guess)
@@ -271,9 +230,11 @@ class Search:
             return attempt
         if self._merit(guess, attempt) > self._merit(*self.best):
             self.best, self._stalled, self._work_at_best = (guess, attempt), 0, self.work
-            is_final = attempt.error in ("", "NoOutput") or self.is_broken(guess, attempt)
-            is_final |= attempt.clash and not self.knobs(guess)
+            is_final = not attempt.error or self.is_broken(guess, attempt)
+            is_final |= attempt.clash and not self.options.knobs(guess)
             self._patience = TRIALS_AFTER_DOUBT if is_final else TRIALS_WITHOUT_PROGRESS
+            if attempt.error == "NoOutput":
+                self._patience = TRIALS_FOR_AN_OUTPUT
         self._frontier.add(guess, attempt)
         is_further = attempt.progress > lead or attempt.error == "NameError"
         is_new = self._is_new_error(attempt)
@@ -282,8 +243,8 @@ class Search:
         if is_promising:
             idle = 0
         if idle <= _PATIENCE and not self._is_sound(guess, attempt):
-            suggested = list(self._suggested(guess, attempt))
-            blind = [] if idle else list(self._alternatives(guess, attempt))
+            suggested = list(self.options.suggested(guess, attempt))
+            blind = [] if idle else list(self.options.alternatives(guess, attempt))
             self.work += _SUGGESTION_WORK * (len(suggested) + len(blind))
             if is_mutant:
                 self._mutants.update(
@@ -362,7 +323,7 @@ class Search:
 
     def _passes_over_own(self, guess: Guess) -> bool:
         arguments = self._subject.arguments
-        return any(arguments.passes_over_own(*each) for each in self.knobs(guess).items())
+        return any(arguments.passes_over_own(*each) for each in self.options.knobs(guess).items())
 
     def _pinned(self, guess: Guess) -> Guess:
         guess = moves.with_values(guess, self._values)
@@ -371,16 +332,6 @@ class Search:
         feeds = dict(guess.inputs) | self._feeds
         names = (slot.name for slot in self.calling.slots)
         return replace(guess, inputs=tuple((name, feeds[name]) for name in names if name in feeds))
-
-    def _seeded(self, guess: Guess, first: Feed | None = None) -> Guess:
-        feeds: dict[str, Feed] = {}
-        for slot in self.calling.slots:
-            if first is not None and not feeds:
-                feeds[slot.name] = first
-            elif not slot.optional:
-                options = self._inputs.options(slot, _leading(feeds))
-                feeds[slot.name] = self._feeds.get(slot.name, options[0])
-        return moves.made_affordable(replace(guess, inputs=tuple(feeds.items())))
 
     def _merit(self, guess: Guess, attempt: Attempt) -> tuple[bool, bool, bool, bool, int]:
         if attempt.error:
@@ -399,116 +350,3 @@ class Search:
         sizes = {*shape[:2], shape[0] * shape[1]} if 1 < len(shape) < 4 else set(shape[:1])
         shapes = [output.shape for output in attempt.outputs]
         return len(shape) < 2 or any(len(s) == 0 or sizes & set(s[:2]) or s == (1,) for s in shapes)
-
-    def knobs(self, guess: Guess) -> dict[str, str]:
-        """The values that are ours to change, those inside other values included."""
-        arguments, values = self._subject.arguments, dict(guess.values)
-        code = self._subject.construction(guess.optional) + "".join(
-            f"⟨{n}⟩" for n in guess.constants
-        )
-        names = (name for name in arguments.names_in(code, values) if name not in self._values)
-        return {name: values.get(name) or arguments.options(name)[0] for name in names}
-
-    def _suggested(self, guess: Guess, attempt: Attempt) -> Iterator[Guess]:
-        if attempt.error == "NameError":
-            name = re.match(r"name '(\w+)'", attempt.message)
-            if name and name[1] not in guess.constants and self._subject.can_supply(name[1]):
-                yield replace(guess, constants=(*guess.constants, name[1]), inputs=None)
-                yield replace(guess, constants=(*guess.constants, name[1]))
-            return
-        if "group has not been init" in attempt.message or "is_initialized" in self._line(attempt):
-            yield replace(guess, in_group=True)
-        if "Double" in attempt.message and _DOUBLE.search(self._subject.source.text):
-            yield moves.in_double(guess)
-        yield from demands.consumed(guess, attempt)
-        yield from moves.retyped(guess, attempt, self._inputs.vocabulary)
-        if has_conv := any(layer.kind == "conv" for layer in self.anatomy.layers):
-            yield from moves.realigned(guess, attempt)
-        if attempt.error:
-            knobs, line = self.knobs(guess), self._line(attempt)
-            if moves.lacks_memory(attempt):
-                yield from moves.halved(guess)
-                yield from (moves.with_batch(guess, BATCH, size) for size in (2, 1))
-            if attempt.error == ENDLESS or moves.lacks_memory(attempt):
-                yield from settings.with_smaller_defaults(guess, self._subject.parameters, knobs)
-            yield from self._by_convention(guess)
-            yield from demands.checked(guess, attempt, line)
-            yield from demands.met(guess, attempt, knobs)
-            yield from settings.as_records(guess, attempt, knobs)
-            yield from demands.keyed(guess, attempt, line, self._subject.model)
-            yield from settings.completed(guess, attempt, knobs)
-            yield from settings.with_block_fields(guess, attempt, knobs, line)
-            yield from kinds.for_arguments(guess, attempt, knobs, line, self._subject.arguments)
-            yield from kinds.for_inputs(guess, attempt, line)
-            for field in self._subject.left_to_fill(attempt, line):
-                if field not in guess.constants:
-                    yield replace(guess, constants=(*guess.constants, field))
-            parameters, arguments = self._subject.parameters, self._subject.arguments
-            yield from settings.with_defaults_changed(guess, attempt, parameters, line)
-            yield from settings.with_other_choices(guess, attempt, parameters, line, arguments)
-            yield from settings.with_asserted_defaults(guess, attempt, parameters, line)
-            yield from settings.with_whole_defaults(guess, attempt, parameters)
-            yield from settings.with_expected_state(guess, attempt, knobs)
-            yield from settings.with_token(guess, attempt, knobs)
-            yield from lengthened(guess, attempt)
-            yield from settings.relisted(guess, attempt, knobs)
-            if not has_conv and "adaptive" in self._subject.source.text.lower():
-                yield from moves.rechannelled(guess, attempt)
-            yield from settings.with_pliant_parts(guess, attempt, knobs)
-            yield from settings.with_bottlenecks(guess, attempt, knobs)
-            yield from settings.with_later_sizes(guess, attempt, knobs)
-            yield from settings.with_spread(guess, self._subject.spread)
-            yield from demands.enlarged(guess, attempt, knobs)
-            yield from demands.reranked(guess, attempt)
-            renumbered = list(moves.renumbered(guess, attempt, knobs))
-            others = (moves.rebalanced, moves.reshaped, moves.rescaled, moves.proportioned)
-            rows = itertools.zip_longest(renumbered, *(move(guess, attempt) for move in others))
-            yield from (each for row in rows for each in row if each is not None)
-            yield from demands.viewed(guess, attempt)
-
-    def _by_convention(self, guess: Guess) -> Iterator[Guess]:
-        """Once for each model that is built."""
-        if guess.inputs and replace(guess, inputs=None) not in self._conventional:
-            self._conventional.add(replace(guess, inputs=None))
-            options = self._inputs.by_convention(self.calling.slots, dict(guess.inputs))
-            guesses = (replace(guess, inputs=tuple(each.items())) for each in options)
-            yield from (each for each in dict.fromkeys(guesses) if each != guess)
-
-    def _line(self, attempt: Attempt) -> str:
-        """The line that failed, after the test that led to it if it is a `raise`."""
-        lines = self._subject.source.text.split("\n")[: attempt.line or 0]
-        return "\n".join(lines[-2:] if lines and "raise " in lines[-1] else lines[-1:])
-
-    def _alternatives(self, guess: Guess, attempt: Attempt) -> Iterator[Guess]:
-        """Each input's and each argument's other options, the likelier ones of all first."""
-        if attempt.error == "NameError":
-            return
-        feeds, subject = dict(guess.inputs or ()), self._subject
-        lists: list[list[Guess]] = []
-        first, text = _leading(feeds), self._line(attempt)
-        for index, slot in enumerate(self.calling.slots if attempt.built else []):
-            options = self._inputs.options(slot, first if index else None)
-            options = [moves.typed_like(option, feeds.get(slot.name)) for option in options]
-            is_named = slot.name in re.findall(r"\w+", text)
-            is_named |= attempt.error == "NoOutput"
-            if slot.name in feeds or is_named or settings.misses_a_value(attempt, text):
-                lists.append(
-                    [replace(guess, inputs=(*feeds.items(), (slot.name, o))) for o in options]
-                )
-            if index == 0 and len(feeds) > 1:
-                lists.append([self._seeded(guess, option) for option in options])
-        for name in sorted(self.knobs(guess), key=lambda name: name not in text):
-            changed = [moves.with_values(guess, {name: o}) for o in subject.arguments.options(name)]
-            delay = [guess] * (4 if attempt.built and name not in text else 0)
-            lists.append(delay + [replace(each, inputs=None) for each in changed])
-            lists += [changed] * (attempt.built and name in text)
-        lists.append(list(settings.widened(guess, self.knobs(guess))))
-        if attempt.built:
-            lists.append([guess] * 2 + list(moves.at_usual_sizes(guess)))
-        for row in itertools.zip_longest(*lists):
-            yield from (each for each in row if each is not None and each != guess)
-
-
-def _leading(feeds: dict[str, Feed]) -> Feed | None:
-    """The input that the others follow: the first that is no plain value."""
-    return next((feed for feed in feeds.values() if not feed.code), None)

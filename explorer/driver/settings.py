@@ -68,10 +68,11 @@ def with_other_choices(
     arguments: Arguments,
 ) -> Iterator[Guess]:
     """Where the code refuses its own default for a mode, take another that it names."""
+    modes = (str, int) if attempt.error == "NotImplementedError" else (str,)
     for each in parameters if attempt.error in REFUSALS else ():
-        if isinstance(each.default, str) and each.name not in guess.optional:
+        if type(each.default) in modes and each.name not in guess.optional:
             for choice in arguments.choices(each.name, each.name in line + attempt.message):
-                if choice != each.default:
+                if type(choice) is type(each.default) and choice != each.default:
                     chosen = with_values(guess, {each.name: repr(choice)})
                     yield replace(chosen, optional=(*guess.optional, each.name), inputs=None)
 
@@ -106,6 +107,13 @@ def with_expected_state(guess: Guess, attempt: Attempt, values: dict[str, str]) 
     if found:
         wanted = dict(zip(found[2].split(", "), found[1].split(", "), strict=False))
         yield with_values(guess, {k: wanted[code] for k, code in values.items() if code in wanted})
+
+
+def with_positive_tensors(guess: Guess, values: dict[str, str]) -> Iterator[Guess]:
+    """An adjacency matrix, or a table of counts, gives NaN if we make it negative."""
+    for name, code in values.items():
+        if "torch.randn(" in code:
+            yield with_values(guess, {name: code.replace("torch.randn(", "torch.rand(")})
 
 
 def with_pliant_parts(guess: Guess, attempt: Attempt, values: dict[str, str]) -> Iterator[Guess]:

@@ -156,7 +156,11 @@ class Subject:
         forward = self.target.value.forward if kind == "op" else getattr(model, "forward", model)
         node = self._definition(forward) or ast.Module([], [])
         slots: list[Slot] = []
-        for each in parameters_of(forward, skip=int(kind == "op")):
+        parameters = parameters_of(forward, skip=int(kind == "op"))
+        rest = None if isinstance(node, ast.Module) else node.args.vararg
+        if rest and parameters and all(each.kind is each.KEYWORD_ONLY for each in parameters):
+            slots.append(Slot("x", "data", usage_of(rest.arg, self.source, node), is_starred=True))
+        for each in parameters:
             usage = usage_of(each.name, self.source, node)
             annotation = getattr(each.annotation, "__name__", str(each.annotation))
             usage.is_joined |= annotation.lower().startswith(("list", "sequence"))
@@ -177,7 +181,6 @@ class Subject:
             if key.isidentifier():
                 role, usage = role_of(key, "", not slots), usage_of(key, self.source, node)
                 slots.append(Slot(key, role, usage, optional=False, by_name=True))
-        rest = None if isinstance(node, ast.Module) else node.args.vararg
         if not slots and (rest or isinstance(node, ast.Module)):
             usage = usage_of(rest.arg if rest else "x", self.source, node)
             return [Slot("x", "data", usage, is_starred=True)]

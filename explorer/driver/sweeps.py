@@ -72,7 +72,7 @@ class Sweep:
                         yield moves.with_feed(self.guess, name, feed)
 
     def _other_layouts(self) -> Iterator[Guess]:
-        """Broadcasting hides a wrong rank until later, and inputs that are alike are wrong alike."""
+        """Broadcasting hides a wrong rank until later, and like inputs are wrong alike."""
         shapes = {name: x.shape for name, x in moves.tensors(self.guess).items() if x.shape}
         suspects = [name for name in self._suspects() if name in shapes]
         holders = {name.partition("[")[0] for name in suspects}
@@ -101,10 +101,10 @@ class Sweep:
 
     def _other_numbers(self) -> Iterator[Guess]:
         """A count may be a little short, and a width may be too small to be divided up."""
-        for index in range(2):
+        for index in range(3):
             for name, code in self.knobs.items():
                 for old in moves.numbers_in_code(code):
-                    new = (old + 1, old + 2)[index] if old < 4 else (16 * old, 1)[index]
+                    new = ((old + 1, old + 2, 1) if old < 4 else (16 * old, 1, old // 2))[index]
                     code_now = moves.renumbered_code(code, old, new)
                     yield moves.with_values(self.guess, {name: code_now})
 

@@ -126,6 +126,8 @@ class Writer:
         if feed.form == "packed" and not feed.code:
             rows = self.expression(replace(feed, form=""), guess, with_grad)
             return f"torch.nn.utils.rnn.pack_sequence(list({rows}))"
+        if feed.form == "tuple" and feed.parts:
+            return f"tuple({self.expression(replace(feed, form=''), guess, with_grad)})"
         if with_grad:
             return _requiring_grad(feed, self.expression(feed, guess))
         if feed.code:
@@ -141,9 +143,9 @@ class Writer:
             code = f"torch.arange({math.prod(feed.shape)}, device=device).view({sizes}) % 2"
             code = f"({code})" + f".to(torch.{feed.dtype})" * (feed.dtype != "int64")
         elif feed.fill == "mask":  # some of each, whichever value the model takes for "hidden"
-            *rows, last = feed.shape or (1,)
+            *leading, last = feed.shape or (1,)
             code = f"(torch.arange({last}, device=device) < {max(last - 2, 1)})"
-            code += f".repeat({', '.join(map(str, [*rows, 1]))})" * bool(rows)
+            code += f".repeat({', '.join(map(str, [*leading, 1]))})" * bool(leading)
             code += f".to(torch.{feed.dtype})" * (feed.dtype != "bool")
         elif feed.fill == "rising":  # as the corners of a box are
             code = f"torch.rand({sizes}, {options}).cumsum(-1)"

@@ -86,6 +86,47 @@ CASES = {
         module("*dims", f"{LAYER}; self.dims = dims", "x", "return self.a(x).permute(*self.dims)"),
         "Net(*[",
     ),
+    "an argument that is one term of a width": (
+        module(
+            "extra",
+            "self.a = nn.Linear(3, extra); self.b = nn.Linear(1003, 2)",
+            "x",
+            "h = self.a(x); return self.b(torch.cat([h, h, h, x[:, :1]], 1))",
+        ),
+        "extra=334",
+    ),
+    "an input that may be left out, but has its share of a layer": (
+        module(
+            "",
+            f"{LAYER}; self.b = nn.Linear(10, 2)",
+            "x, more=None",
+            "h = self.a(x); h = torch.cat([h, more], 1) if torch.is_tensor(more) else h; "
+            "return self.b(h)",
+        ),
+        "more = torch.randn(4, 7,",
+    ),
+    "a dict in a dict, under keys that are computed": (
+        module("", f"{LAYER}; self.key = 'one'", "x", "return self.a(x[self.key][self.key * 2])"),
+        "{'one': {'oneone': torch.randn(4, 3,",
+    ),
+    "a packed sequence, and a buffer that is not saved": (
+        module(
+            "",
+            "self.a = nn.GRU(3, 5); self.register_buffer('b', torch.ones(5), persistent=False)",
+            "x",
+            "return nn.utils.rnn.pad_packed_sequence(self.a(x)[0])[0] * self.b",
+        ),
+        "pack_sequence(",
+    ),
+    "a part that changes the width": (
+        module(
+            "body",
+            "self.body = body; self.a = nn.Conv2d(3, 5, 1); self.b = nn.Conv2d(7, 2, 1)",
+            "x",
+            "return self.b(self.body(self.a(x), x))",
+        ),
+        "StandIn(gives_channels=7)",
+    ),
 }
 
 
@@ -96,6 +137,24 @@ def test_it_trains(check, name):
     assert (report.trace.status, report.trace.progress.passes, report.alarms) == ("finished", 3, [])
     assert written in report.driver.code
     assert all(each.grad.any() for each in parameters(run_plain(report.driver.script)).values())
+
+
+def test_a_process_group_and_a_changed_default_are_named(check):
+    layers = f"{LAYER}; self.scale = scale * torch.distributed.get_world_size()"
+    report = check(module("scale=None", layers, "x", "return self.a(x) * self.scale"))
+    assert (report.trace.progress.passes, report.alarms) == (3, [])
+    remarks = " ".join(report.trace.remarks)
+    assert "process group of one" in remarks
+    assert "it passes `scale=2`" in remarks
+
+
+@pytest.mark.parametrize(
+    ("body", "rules"), [("body", []), ("nn.Linear(16, 16)", ["graph-cut"])], ids=["ours", "theirs"]
+)
+def test_only_a_stand_in_may_run_without_a_gradient(check, body, rules):
+    layers = f"self.body = {body}; self.a = nn.Linear(16, 2)"
+    forward = "with torch.no_grad(): x = self.body(x); return self.a(x)"
+    assert [each.rule for each in check(module("body", layers, "x", forward)).alarms] == rules
 
 
 ODD_SHAPE = module(

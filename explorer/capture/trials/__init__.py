@@ -38,7 +38,7 @@ _FREE_CALLS = 4000
 # What each thing adds to an attempt's `work`, in which 1 is roughly a nanosecond of one core.
 _ATTEMPT, _INSTRUCTION, _LAYER_CALL, _MODULE, _WEIGHT = 1_200_000, 500, 40_000, 100_000, 6
 _TORCH_CALL, ELEMENT_WORK, _PRODUCTS_PER_UNIT = 20_000, 3, 25
-_POOLED = 8  # an element that pooling reads
+_RESAMPLED = 10
 _REPEATED_WEIGHT = 1  # one that is copied, not drawn
 _MADE_PER_WEIGHT = 1.5  # the elements that a call may make, for each weight that memory allows
 _LARGE_MODEL = 20_000_000  # weights
@@ -177,7 +177,7 @@ class Bench:
         result.elements, result.read = flow.elements - built_with, frozenset(flow.read)
         result.calls = flow.calls
         result.work += _TORCH_CALL * flow.calls + ELEMENT_WORK * flow.elements
-        result.work += flow.products // _PRODUCTS_PER_UNIT + _POOLED * flow.pooled
+        result.work += flow.products // _PRODUCTS_PER_UNIT + _RESAMPLED * flow.resampled
         # Building counts for the same however it was done: wider models are not better guesses.
         result.progress = len(self._reached) + BUILT * result.built
         if result.message == shortcuts.NOT_A_PATH:  # never the closest guess, which runs for real

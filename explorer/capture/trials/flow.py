@@ -22,7 +22,7 @@ class Flow(TorchFunctionMode):
         self.calls = 0
         self.elements = 0  # that the calls made. Views are free
         self.products = 0  # of matrices' elements
-        self.pooled = 0  # elements that pooling read
+        self.resampled = 0  # elements that pooling read or upsampling made, both of which are slow
         self.max_elements = math.inf  # training would keep them, so a call that makes more is ended
         self.refused: list[Tensor] = []  # the operands of the last call, if it raised
         self.read: set[str] = set()  # the inputs that reached any call
@@ -59,7 +59,9 @@ class Flow(TorchFunctionMode):
                 if name in _PRODUCTS and not operands[0].is_nested:
                     self.products += made.numel() * operands[0].shape[-1]
         if "pool" in name and operands:
-            self.pooled += operands[0].numel()
+            self.resampled += operands[0].numel()
+        elif name == "interpolate":
+            self.resampled += result.numel()
         elif name in _RECURRENT and operands[0].dim() > 1:
             weights = sum(each.numel() for each in operands if isinstance(each, Parameter))
             self.products += operands[0].shape[:-1].numel() * weights

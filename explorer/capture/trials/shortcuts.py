@@ -90,7 +90,8 @@ def without_heavy_arithmetic(undo: ExitStack, count: Callable[[int, bool], None]
         if len(args) < 2 or not all(type(each) in (Tensor, nn.Parameter) for each in args[:2]):
             return plain(*args, **kwargs)
         given, weight = args[:2]
-        products = given.numel() * weight.numel() // max(given.shape[1:2].numel(), 1)
+        channels = given.shape[1 - weight.dim() :][:1].numel()  # it may have no batch axis
+        products = given.numel() * weight.numel() // max(channels, 1)
         if given.dim() != weight.dim() or products < _HEAVY:
             made = plain(*args, **kwargs)
             count(products, False)
