@@ -4,8 +4,10 @@ import textwrap
 
 import pytest
 from helpers import line_of, script
+from torch import nn
 
 from explorer import pipeline, record
+from explorer.recording import report_of
 from explorer.reporters import json_line, saved
 from explorer.runner import Limits, Runner
 from explorer.summary import coverage
@@ -129,6 +131,17 @@ HEALTHY = {
         model.train()
         """
     ),
+    "a metric at the end of each iteration": training(
+        after_epoch="error = (out[:, 0] - y).abs().mean().item()"
+    ).replace("    error =", "        error ="),
+    "a default device for a while": training(
+        before="if step in (50, 100): torch.set_default_device('cpu' if step == 50 else None)"
+    ),
+    "a parameter that is updated by hand now and then": training(
+        before="if step == 1: gain = nn.Parameter(torch.ones(()))",
+        after_loss="loss = loss * gain.cos().cosh()",
+        after_backward="if step == 50: gain.data -= 1e-3 * gain.grad",
+    ),
     "a layer that joins in epoch 2": training(
         in_forward="if step > 70: h = h * self.spare(h).cos()"
     ),
@@ -217,6 +230,108 @@ def test_a_fault_that_does_not_come_back_is_reported_as_seen(fault, seen, check,
     assert f"{seen} in iteration 100" in remark and "did not come back" in remark
     assert not coverage.is_all_clear(report)
     assert {each.rule for each in report.alarms} <= {"infinite-loss"}
+
+
+def recorded(text, **options):
+    with record(**options) as run:
+        exec(compile(text, "<script>", "exec"), {})
+    return report_of(run)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"before": "if step == 112: model.out = nn.Linear(8, 2)"},
+        {"before": "if step == 50: optimizer.zero_grad = lambda: None"},
+        {"after_backward": "if step > 50: optimizer.zero_grad()"},
+    ],
+    ids=["a new layer", "gradients pile up", "gradients are lost"],
+)
+def test_a_lasting_change_is_judged_without_a_rerun(change):
+    light, full = (recorded(training(**change), light=each) for each in (True, False))
+    assert light.trace.light.iterations and not light.trace.light.signs
+    assert full.alarms and [each.rule for each in light.alarms] == [x.rule for x in full.alarms]
+
+
+@pytest.mark.filterwarnings("always")
+@pytest.mark.parametrize(
+    ("text", "kind"),
+    [
+        (training(after_backward="if step == 112: out.grad"), "warning"),
+        (training() + "(out[:, :1] - y).square().mean()", "ending"),
+    ],
+    ids=["an empty grad", "a metric after the last step"],
+)
+def test_what_no_landmark_shows_calls_for_a_rerun(text, kind):
+    trace = recorded(text, light=True).trace
+    assert [sign.kind for sign in trace.light.signs] == [kind] and "watched-lightly" in trace.gaps
+
+
+def test_a_recording_ends_on_time_in_an_iteration_that_is_sampled():
+    text = script("""
+        w = torch.ones(2, requires_grad=True)
+        for _ in range(60):
+            (torch.ones(2) * w).sum().backward()
+            with torch.no_grad():
+                w -= 1e-3 * w.grad
+                w.grad = None
+    """)
+    for steps in range(44, 52):
+        assert recorded(text, light=True, steps=steps).trace.progress.passes == steps
+
+
+def test_a_loop_that_accumulates_goes_light():
+    text = """
+        model = nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+        for batch in range(160):
+            model(torch.ones(2)).square().sum().backward()
+            if batch % 2:
+                optimizer.step()
+                optimizer.zero_grad()
+    """
+    assert recorded(script(text), light=True).trace.light.iterations > 30
+
+
+def test_each_model_of_a_sweep_keeps_its_own_losses():
+    text = """
+        models = [nn.Linear(2, 1) for _ in range(3)]
+        first, second = (torch.optim.SGD(m.parameters(), lr=0.01) for m in models[:2])
+        for model, optimizer in zip(models, (first, second, None)):
+            optimizer = optimizer or torch.optim.SGD(model.parameters(), lr=0.01)
+            for _ in range(50):
+                optimizer.zero_grad()
+                model(torch.ones(2)).square().sum().backward()
+                optimizer.step()
+    """
+    trace = recorded(script(text), light=True).trace
+    assert trace.light.iterations and [each.count for each in trace.history.losses] == [50] * 3
+
+
+def test_a_loss_that_climbs_back_is_sampled():
+    text = """
+        w = nn.Parameter(torch.ones(()))
+        optimizer = torch.optim.SGD([w], lr=1e-9)
+        for step in range(700):
+            optimizer.zero_grad()
+            (w * (1 if step < 5 or step > 600 and CLIMBS else 0.1)).backward()
+            optimizer.step()
+    """
+    texts = (script(text.replace("CLIMBS", each)) for each in ("False", "True"))
+    steady, climbing = (recorded(each, light=True).trace for each in texts)
+    assert climbing.light.iterations < steady.light.iterations
+
+
+def test_a_module_that_was_never_initialised_gets_torchs_own_error():
+    class Loss(nn.Module):
+        def __init__(self):
+            pass
+
+    with pytest.raises(AttributeError) as plain:
+        Loss()(1)
+    with pytest.raises(AttributeError) as watched, record(light=True):
+        Loss()(1)
+    assert str(watched.value) == str(plain.value)
 
 
 def test_record_goes_light_only_on_request_and_says_what_it_missed():

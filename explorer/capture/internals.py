@@ -42,6 +42,10 @@ SCRIPT_CALLS: list[Target] = [
     (torch._C.ScriptMethod, "__call__"),
 ]
 DEFAULT_DEVICE: Target = (torch.utils._device.DeviceContext, "__torch_function__")
+DEFAULT_DEVICE_CHANGES: list[Target] = [
+    (torch.utils._device.DeviceContext, "__enter__"),
+    (torch.utils._device.DeviceContext, "__exit__"),
+]
 RESTORER: Target = (torch.serialization, "_get_restore_location")
 AMP_IS_MISSING: Target = (torch.cuda.amp.common, "amp_definitely_not_available")
 LOADER_START: Target = (torch.utils.data.dataloader._BaseDataLoaderIter, "__init__")
@@ -175,6 +179,18 @@ def plain_norms(tensors: list[Tensor]) -> Sequence[Tensor]:
         return torch._foreach_norm(tensors)
     except (RuntimeError, TypeError):
         return ()
+
+
+def first_with_parameters(module: nn.Module) -> nn.Module | None:
+    """It runs none of the program's code, which may have its own `parameters`."""
+    pending, seen = [module], {id(None)}
+    while pending:
+        if id(part := pending.pop()) not in seen:
+            seen.add(id(part))
+            if vars(part).get("_parameters"):
+                return part
+            pending += [child for _, child in vars(part).get("_modules", {}).items()]
+    return None
 
 
 def top_mode() -> object:

@@ -73,9 +73,9 @@ def _shows_it(closer: Trace, seen: Trace) -> bool:
         again = closer.error if closer.status == "raised" else None
         if again is None or (again.type, again.line) != (seen.error.type, seen.error.line):
             return False
-    kinds = {sign.kind for sign in closer.light.signs}
+    kinds = {sign.kind for sign in closer.light.signs} - {"new-call", "ending"}
     signs = seen.light.signs
-    return all(_came_back(each, closer) and each.kind not in kinds - {"new-call"} for each in signs)
+    return all(_came_back(each, closer) and each.kind not in kinds for each in signs)
 
 
 def _came_back(sign: Sign, closer: Trace) -> bool:

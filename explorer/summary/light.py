@@ -11,14 +11,21 @@ _WORDS: dict[SignKind, str] = {  # the weightiest first
     "error": "The error came",
     "caught-error": "A model call or a backward pass raised an error",
     "skipped-steps": "The `GradScaler` kept skipping steps",
+    "warning": "Torch gave a warning",
     "kept-graph": "A variable kept a graph that was made",
     "first-gradient": "A parameter got its first gradient",
     "new-call": "The graph took a new form",
+    "ending": "The script went on computing after its last update",
 }
+_NO_FAULTS = ("kept-graph", "first-gradient", "new-call", "ending")  # in themselves
 
 
 def needs_closer_look(trace: Trace) -> bool:
-    return bool(trace.light.signs) or _began_unseen(trace)
+    """The ending of a run that was cut short is only the start of its next iteration."""
+    kinds = {sign.kind for sign in trace.light.signs}
+    if trace.status != "finished":
+        kinds.discard("ending")
+    return bool(kinds) or _began_unseen(trace)
 
 
 def has_non_finite(trace: Trace) -> bool:
@@ -38,7 +45,8 @@ def left_open(trace: Trace, why: str, advice: str = ADVICE) -> Trace:
         site = trace.site(signs[0].stack)
         where = f", near line {site.line}" if site and len(trace.sources) == 1 else ""
         seen = f"{_WORDS[signs[0].kind]} in iteration {signs[0].iteration + 1:,}{where}"
-        seen += ". That part of the run was only watched lightly, so the cause was not recorded."
+        lack = "it was not checked" if signs[0].kind in _NO_FAULTS else "the cause was not recorded"
+        seen += f". That part of the run was only watched lightly, so {lack}."
     else:
         seen = "The fault may have begun in an earlier iteration, which was only watched lightly."
     trace.remarks.append(f"{seen} {why} {advice}")

@@ -22,10 +22,15 @@ class ModeAside:
             self.is_aside, self._below = True, internals.mode_count()
         return self.is_aside
 
-    def end(self) -> None:
-        """It goes under any that the program has entered meanwhile, and will leave first."""
-        if self.is_aside:
+    def end(self) -> bool:
+        """It goes under any that the program has entered meanwhile, and will leave first.
+
+        Returns whether it is back. It must wait while one from under it is handling a call, as a
+        default device does throughout `loss.backward()`: torch will put that one back on top.
+        """
+        if self.is_aside and internals.mode_count() >= self._below:
             self.is_aside = False
             above = [internals.pop_mode() for _ in range(internals.mode_count() - self._below)]
             for mode in (self.mode, *reversed(above)):
                 internals.push_mode(mode)
+        return not self.is_aside

@@ -42,6 +42,7 @@ class KnownCall:
     shapes: int = 0
     times: int = 0  # the iterations in which it was recorded in full
     latest: int = -1  # of those
+    follows_update: bool = False  # when it was last recorded
     era: int = -1  # in which it needs no more recording
     missed_in: int | None = None  # the first iteration in which it did something unrecorded
     on_repeat: dict[Hashable, Repeat] = field(default_factory=dict)  # by a key of the observer's

@@ -14,6 +14,7 @@ from torch.compiler import is_compiling, is_dynamo_compiling
 
 from explorer.capture import internals, patches
 from explorer.capture.context import Context, Original
+from explorer.capture.emitters.constructors import Constructors
 from explorer.capture.emitters.functions import Functions
 from explorer.capture.emitters.modules import ModuleCalls
 from explorer.capture.light.routine import Routine
@@ -51,6 +52,11 @@ def pass_landmark(
     return result
 
 
+def _identity(module: nn.Module) -> Hashable:
+    """A second model is new work, unlike a loss or a slice that is built for each call."""
+    return type(module).__name__, id(internals.first_with_parameters(module))
+
+
 class TwoLevelModuleCalls(ModuleCalls):
     def __init__(self, context: Context) -> None:
         super().__init__(context)
@@ -78,7 +84,10 @@ class TwoLevelModuleCalls(ModuleCalls):
             with unobserved():
                 shape = first.shape if type(first) is Tensor and not first.is_nested else None
             kind: Any = type(module)
-            key = kind, module.training, is_grad_enabled(), shape, _getframe(2).f_lasti
+            try:
+                key = kind, module.training, is_grad_enabled(), shape, _getframe(2).f_lasti
+            except AttributeError:  # it lacks `super().__init__()`, and torch has its own error
+                key = None
             shortcut = routine.take(key)
             if shortcut is None:
                 self._key = key
@@ -98,12 +107,14 @@ class TwoLevelModuleCalls(ModuleCalls):
 
     def _call(self, call: Original, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         levels, key, self._key = self._levels, self._key, None
-        known = self._routine.arrive(type(module).__name__, (module.training, *args))
+        known, training = None, getattr(module, "training", True)
+        if not levels.depth:
+            known = self._routine.arrive(_identity(module), (training, *args))
         levels.depth += 1
         try:
             if not levels.is_light:
                 result = super()._call(call, module, *args, **kwargs)
-            elif module.training or not self._takes_fast_path(module):
+            elif training or not self._takes_fast_path(module):
                 result = call(module, *args, **kwargs)
             else:
                 with internals.without_top_mode():
@@ -120,7 +131,7 @@ class TwoLevelModuleCalls(ModuleCalls):
     def _set_mode(self, train: Original, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         """Where the mode was set is noted at both levels."""
         note = partial(super()._set_mode, train, module, *args, **kwargs)
-        what = "train", type(module).__name__
+        what = "train", None if self._levels.depth else _identity(module)
         return pass_landmark(self._context, what, (*args, *kwargs.values()), note, note)
 
     def _is_programs_own(self) -> bool:
@@ -137,6 +148,17 @@ class TwoLevelModuleCalls(ModuleCalls):
         in_full = partial(super()._call_script, call, *args, **kwargs)
         lightly = partial(call, *args, **kwargs)
         return pass_landmark(self._context, "TorchScript", args, in_full, lightly, True)
+
+
+class TwoLevelConstructors(Constructors):
+    def _construct(self, original: Original, cls: type, /, *args: Any, **kwargs: Any) -> Any:
+        """A new parameter changes no call, even if it takes the place of one that was trained."""
+        result = super()._construct(original, cls, *args, **kwargs)
+        context = self._context
+        if context.levels.has_been_light and issubclass(cls, nn.Parameter):
+            context.levels.record_soon()
+            context.shared(Routine).pause()
+        return result
 
 
 class TwoLevelFunctions(Functions):

@@ -73,8 +73,10 @@ class Levels:
             self.record_soon()
         if may_switch and not self.depth:
             self._choose(call, index, arguments)
-        if not self.is_light and (call.latest != index or call.era != self.era):
-            self._recorded(call, index)
+        if not self.is_light:
+            call.follows_update = self._timeline.is_after_update
+            if call.latest != index or call.era != self.era:
+                self._recorded(call, index)
         return call
 
     def forward(self, stack: int, first_node: int) -> bool:
@@ -176,7 +178,8 @@ class Levels:
 
     def _choose(self, call: KnownCall, index: int, arguments: Iterable[Any]) -> None:
         self._woke_in_graph &= not self._timeline.is_after_update
-        is_due = call.era != self.era or call.latest == index
+        # A validation is recorded whole. A call from before the update is back for the next one.
+        is_due = call.era != self.era or (call.latest == index and call.follows_update)
         is_wanted = is_due or index < self._until or index + 1 in self._asked
         if self.is_light:
             if is_wanted and not self._stays_light:

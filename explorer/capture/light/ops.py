@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from threading import get_ident
 from typing import Any
 
 from torch import Tensor, is_grad_enabled
 from torch.compiler import is_compiling
 
 from explorer.capture import events, internals
-from explorer.capture.context import Context
+from explorer.capture.context import Context, Original
 from explorer.capture.emitters.ops import Ops, attribute_of
 from explorer.capture.light.routine import Routine
 from explorer.capture.tensors import tensors_in
@@ -29,11 +30,19 @@ class TwoLevelOps(Ops):
         self._levels, self._routine = context.levels, context.shared(Routine)
         self._older = 0  # storages with a lower id are from before this full stretch
         self._levels.aside.mode = self
-        self._levels.before_waking.append(self._note_storages)
+        self._levels.before_waking += [self._note_storages, context.report_at_next_node]
 
     def install(self) -> None:
         super().install()
         self._context.undo.callback(self._levels.aside.end)
+        for target in internals.DEFAULT_DEVICE_CHANGES:
+            self._context.wrap(target, self._change_device, lambda: self._levels.aside.is_aside)
+
+    def _change_device(self, change: Original, /, *args: Any) -> Any:
+        """`set_default_device` rearranges the modes, and insists on finding its own lowest."""
+        if get_ident() == self._routine.thread:
+            self._levels.aside.end()
+        return change(*args)
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None

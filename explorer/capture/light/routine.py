@@ -23,6 +23,7 @@ from explorer.capture.light.calls import KnownCall, NodeCounts, Repeat
 
 MAX_WAYS = 256  # out of one landmark
 MAX_UNUSUAL = 16
+MIN_CLOSING_NODES = 2  # a printout of a weight or of the loss may make one
 
 
 @dataclass(slots=True)
@@ -101,8 +102,7 @@ class Routine:
         levels = self._levels
         is_wanted = levels.is_wary and self.expected is not None and not levels.depth
         if is_wanted and next_node_number() == self._number:
-            self.expected = None
-            levels.aside.end()
+            self._look_again()
 
     # Any other.
 
@@ -129,6 +129,8 @@ class Routine:
         if self._start is not None and call not in self._start.successors:
             self._start.successors.add(call)
             levels.be_wary()
+            if levels.is_light:  # a part of the loop may have been left out, such as `zero_grad`
+                levels.record_soon()
         return call
 
     def leave(self, key: Hashable, call: KnownCall | None, makes_nodes: bool = False) -> None:
@@ -152,7 +154,7 @@ class Routine:
         if levels.is_light and then and not levels.is_wary and levels.aside.begin():
             self.expected = then
         else:
-            levels.aside.end()
+            self._look_again()
 
     # For the mode, and for whatever else has seen a call.
 
@@ -187,6 +189,19 @@ class Routine:
             if not (numbers and used.isdisjoint(numbers)):
                 counts.setdefault(len(numbers), iteration)
                 self._levels.record_soon()
+
+    def after_program(self) -> None:
+        """What came after the last update, such as a test of a model that is no module."""
+        if self.expected is None or self.latest is None or get_ident() != self.thread:
+            return
+        # Each iteration may end with a metric. With no module, we cannot tell that from a test.
+        has_modules = any(way.inside for ways in self._ways.values() for way in ways.values())
+        usual = max(self.latest.nodes_after, default=0) if has_modules else 0
+        if next_node_number() - self._number >= usual + MIN_CLOSING_NODES:
+            self._levels.notice("ending", self._timeline.current.index, None)
+
+    def _look_again(self) -> None:
+        self.expected = None if self._levels.aside.end() else {}
 
     def _end_way(self) -> None:
         first, self._number = self._number, next_node_number()

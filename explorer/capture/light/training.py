@@ -115,14 +115,18 @@ class TwoLevelOptimizers(Optimizers):
             shortened = partial(self._shortened, original)
             patches.replace(self._context.undo, (owner, "zero_grad"), shortened)
 
+    def _init(self, init: Original, optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> None:
+        super()._init(init, optimizer, *args, **kwargs)
+        self._levels.record_soon()
+        self._routine.pause()
+
     def _shortened(self, plain: Original, watched: Original) -> Original:
         levels, routine = self._levels, self._routine
 
         def zero_grad(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
             if is_dynamo_compiling() or levels.depth:
                 return watched(owner, *args, **kwargs)
-            kind: Any = type(owner)
-            key = kind, _getframe(1).f_lasti
+            key = id(owner), _getframe(1).f_lasti
             if (shortcut := routine.take(key)) is None:
                 self._key = key
                 return watched(owner, *args, **kwargs)
@@ -134,7 +138,7 @@ class TwoLevelOptimizers(Optimizers):
 
     def _zero_grad(self, zero_grad: Original, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
         levels, key, self._key = self._levels, self._key, None
-        known = self._routine.arrive("zero_grad", (owner,))
+        known = self._routine.arrive(("zero_grad", id(owner)), ())
         levels.depth += 1
         try:
             if not levels.is_light:

@@ -59,6 +59,9 @@ class Gradients(Observer):
         for gradient in end.returned:
             self._readings.with_norm(gradient, partial(self._keep_returned, end.backward))
 
+    def on_light_passes(self, batch: events.LightPasses) -> None:
+        self._trained.passed_lightly(each.stack for each in batch.passes)
+
     def referenced(self) -> Iterable[Leaf]:
         return self._trained.leaves.values()
 

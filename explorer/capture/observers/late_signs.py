@@ -10,6 +10,7 @@ from torch.nn.parameter import is_lazy
 from explorer.capture import events, internals
 from explorer.capture.context import Context
 from explorer.capture.light.ledger import Ledger
+from explorer.capture.light.routine import Routine
 from explorer.capture.loss_scales import LossScales
 from explorer.capture.observer import Observer
 from explorer.capture.observers.shared.trained_leaves import TrainedLeaves
@@ -19,6 +20,7 @@ from explorer.trace.norms import NAN
 from explorer.trace.sections.light import MAX_SIGNS, Sign
 
 JUMP = 10  # a loss of this many times the largest so far may be the start of a divergence
+RISE, RELAPSE = 2, 0.25  # a mean loss, against the one before it and against the largest loss
 # No recording can add to these.
 _NOT_ABOUT_TENSORS = (NameError, ImportError, OSError, SyntaxError, KeyboardInterrupt, MemoryError)
 
@@ -33,6 +35,7 @@ class LateSigns(Observer):
         self._levels.before_waking.append(self._check_weights)
         self._non_finite: set[str] = set()  # what has been seen, at either level
         self._largest: dict[int, float] = {}  # by the stack of the pass
+        self._means: dict[int, float] = {}  # of the latest batch of light passes, by stack too
         self._first_gradients: dict[int, tuple[Leaf, Sign]] = {}
 
     def before_backward(self, start: events.BackwardStart) -> None:
@@ -56,6 +59,8 @@ class LateSigns(Observer):
                     sign = Sign("first-gradient", watched.iteration, watched.stack)
                     self._first_gradients[leaf.id] = leaf, sign
                     self._levels.record_soon()
+        if self._has_relapsed(batch.passes):
+            self._levels.record_soon()
 
     def on_uncaught_error(self, event: events.UncaughtError) -> None:
         if not isinstance(event.error, _NOT_ABOUT_TENSORS):
@@ -65,6 +70,7 @@ class LateSigns(Observer):
         if self._levels.is_light:
             self._levels.catch_up()
             self._check_weights()
+            self.context.shared(Routine).after_program()
 
     def fill(self, trace: Trace) -> None:
         trace.light = self._levels.section()
@@ -82,6 +88,14 @@ class LateSigns(Observer):
             self._largest[of.stack] = max(abs(loss), self._largest.get(of.stack, 0))
         elif abs(loss) > JUMP * self._largest.get(of.stack, math.inf):
             self._levels.record_soon()
+
+    def _has_relapsed(self, passes: list[events.LightPass]) -> bool:
+        """Whether the loss is on its way back to where it began, as when units have died."""
+        stack = passes[-1].stack
+        losses = [abs(each.loss or 0) for each in passes if each.stack == stack]
+        before, now = self._means.get(stack, math.inf), sum(losses) / len(losses)
+        self._means[stack] = now
+        return now > RISE * before and now > RELAPSE * self._largest.get(stack, math.inf)
 
     def _note_returned(self, backward: Backward, _: list[float | None]) -> None:
         if any(norm is not None and norm < 0 for norm in backward.returned):

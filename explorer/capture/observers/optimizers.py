@@ -45,7 +45,6 @@ class Optimizers(Observer):
 
     def on_new_optimizer(self, event: events.OptimizerEvent) -> None:
         self._find_or_add(event)
-        self.context.levels.record_soon()
 
     def on_zero_grad(self, call: events.ZeroGrad) -> None:
         live = self._alive.get(id(call.owner))

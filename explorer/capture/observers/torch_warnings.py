@@ -19,6 +19,7 @@ from explorer.trace import Trace
 from explorer.trace.endings import Error
 
 MAX_WARNINGS = 20
+_OF_A_FAULT = ("Using a target size", "The .grad attribute")  # that a rule may explain
 _FROM_CPP = re.compile(r"\s*\(Triggered internally at .*\)\s*$", re.DOTALL)
 
 
@@ -64,3 +65,7 @@ class TorchWarnings(Observer):
         if is_torchs and stack and len(self._shown) < MAX_WARNINGS:
             words = " ".join(message.split())
             self._shown[Error(category.__name__, words, stack[0].file, stack[0].line)] = None
+        levels = self.context.levels
+        if is_torchs and levels.is_light and message.startswith(_OF_A_FAULT):
+            iteration = self.context.graph.timeline.current.index
+            levels.notice("warning", iteration, self.context.stacks.current())

@@ -14,9 +14,11 @@ SignKind = Literal[
     "caught-error",
     "non-finite",  # a loss or a gradient
     "skipped-steps",  # by a `GradScaler`
+    "warning",  # from torch
     "new-call",  # it changed the graph or a tensor, and was never recorded in full
     "first-gradient",  # of a parameter that got none in any full iteration
     "kept-graph",  # a variable still holds that iteration's
+    "ending",  # nodes were made unseen after the last landmark
 ]
 LEAD = 8  # the iterations before a fault that must be recorded in full to explain it
 MAX_SIGNS = 32  # from each of three sources

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from explorer.capture.context import Context
@@ -9,6 +11,7 @@ from explorer.trace.graph import Leaf
 
 MAX_LEAVES = 5000
 MAX_WAITING = 1000
+ENOUGH_REUSED = 100  # updates. No rule asks for more
 
 
 @dataclass(slots=True)
@@ -31,7 +34,17 @@ class TrainedLeaves:
     def __init__(self, context: Context) -> None:
         self.leaves: dict[int, Leaf] = {}
         self._gradients: dict[int, _Gradient] = {}
+        self._timeline = context.graph.timeline
+        self._light_passes: Counter[int] = Counter()  # by stack
+        self._lately_lost: set[tuple[int, int]] = set()  # leaves and stacks, since going light
+        self._counts_until = -1  # the iteration
         context.levels.on_going_light.append(self._forget_waiting)
+        context.levels.stay_full_while(lambda: self._timeline.current.index <= self._counts_until)
+        self._left_out: Leaf | None = None  # the latest that was found
+        context.levels.stay_full_while(self._has_left_out)
+
+    def passed_lightly(self, stacks: Iterable[int]) -> None:
+        self._light_passes.update(stacks)
 
     def remember(self, leaf: Leaf) -> None:
         if len(self.leaves) < MAX_LEAVES:
@@ -46,6 +59,9 @@ class TrainedLeaves:
 
     def cleared(self, leaf: Leaf, was_used: bool) -> None:
         if gradient := self._gradients.get(leaf.id):
+            if not was_used:
+                for stack in gradient.waiting:
+                    self._note_lost(leaf, stack)
             gradient.settle(leaf.used if was_used else leaf.discarded)
             gradient.spent = False
 
@@ -59,11 +75,39 @@ class TrainedLeaves:
         if sum(leaf.used.values()) < 3:
             leaf.largest_step = max(leaf.largest_step, norm)
         if gradient := self._gradients.get(leaf.id):
-            leaf.reused += gradient.spent and bool(gradient.waiting)
+            if gradient.spent and gradient.waiting:
+                leaf.reused += 1
+                if leaf.reused < ENOUGH_REUSED:
+                    self._keep_counting()
             gradient.settle(leaf.used)
             gradient.spent = True
+
+    def _note_lost(self, leaf: Leaf, stack: int) -> None:
+        """If none was lost before, the light passes have ended as the recorded ones did."""
+        key = leaf.id, stack
+        is_first = stack in leaf.used and stack not in leaf.discarded
+        if is_first and self._light_passes[stack] and key not in self._lately_lost:
+            self._lately_lost.add(key)
+            leaf.used[stack] += self._light_passes[stack]
+        if key in self._lately_lost:
+            self._keep_counting()
+
+    def _keep_counting(self) -> None:
+        """A fault of the loop is judged by how often it comes, which no light iteration tells."""
+        self._counts_until = self._timeline.current.index + 1
+
+    def _has_left_out(self) -> bool:
+        """Only a full recording can say that the program never reads or applies a gradient."""
+        if self._left_out is None or not _is_left_out(self._left_out):
+            self._left_out = next(filter(_is_left_out, self.leaves.values()), None)
+        return self._left_out is not None
 
     def _forget_waiting(self) -> None:
         """What becomes of these gradients will not be seen."""
         for gradient in self._gradients.values():
             gradient.waiting.clear()
+
+
+def _is_left_out(leaf: Leaf) -> bool:
+    is_settled = leaf.held or leaf.stepped or leaf.inspected or leaf.in_eval
+    return not is_settled and leaf.nonzero and (leaf.is_parameter or leaf.loose)
