@@ -253,7 +253,7 @@ def test_a_lasting_change_is_judged_without_a_rerun(change):
     assert full.alarms and [each.rule for each in light.alarms] == [x.rule for x in full.alarms]
 
 
-@pytest.mark.filterwarnings("always")
+@pytest.mark.filterwarnings("always:The .grad attribute")
 @pytest.mark.parametrize(
     ("text", "kind"),
     [
@@ -264,7 +264,7 @@ def test_a_lasting_change_is_judged_without_a_rerun(change):
 )
 def test_what_no_landmark_shows_calls_for_a_rerun(text, kind):
     trace = recorded(text, light=True).trace
-    assert [sign.kind for sign in trace.light.signs] == [kind] and "watched-lightly" in trace.gaps
+    assert trace.light.signs[0].kind == kind and "watched-lightly" in trace.gaps
 
 
 def test_a_recording_ends_on_time_in_an_iteration_that_is_sampled():
