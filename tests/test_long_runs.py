@@ -322,6 +322,11 @@ def test_a_loss_that_climbs_back_is_sampled():
     assert climbing.light.iterations < steady.light.iterations
 
 
+def test_the_update_after_a_jump_of_the_rate_is_measured():
+    text = training(before="if step == 101: optimizer.param_groups[0]['lr'] = 0.3")
+    assert 101 in recorded(text, light=True).trace.history.modules[0].updates
+
+
 def test_a_module_that_was_never_initialised_gets_torchs_own_error():
     class Loss(nn.Module):
         def __init__(self):

@@ -15,11 +15,13 @@ from explorer.capture import events
 from explorer.capture.context import Context
 from explorer.capture.graph.readings import Reading
 from explorer.capture.observer import Observer
+from explorer.capture.observers.shared.sampling import Sampling
 from explorer.trace import Trace
 from explorer.trace.sections.history import RateCurve
 
 MAX_CURVES = 48
 MAX_POINTS = 400  # of one curve
+JUMP = 2  # times the highest rate so far. Only the first updates after it show what it did
 
 
 @dataclass(slots=True)
@@ -71,20 +73,22 @@ class LearningRates(Observer):
                 data.maximizes = group.get("maximize") is True
                 live.groups.append(_LiveCurve(data))
                 self._curves.append(live.groups[-1])
-            add = partial(live.groups[index].add, iteration)
-            self._graph.readings.later(add, [self._reading(group.get("lr"))])
+            curve, rate = live.groups[index], self._reading(group.get("lr"))
+            has_jumped = isinstance(rate, float) and rate > JUMP * curve.data.highest > 0
+            if has_jumped and self.context.levels.has_been_light:
+                self.context.levels.record_soon()
+                self.context.shared(Sampling).take_next()
+            self._graph.readings.later(partial(curve.add, iteration), [rate])
 
     def after_light_step(self, step: events.OptimizerEvent) -> None:
         """By a shorter way for one rate that has not changed, which is the usual case."""
         live, groups = self._alive.get(id(step.optimizer)), step.optimizer.param_groups
         if live is not None and len(groups) == len(live.groups) == 1:
             rate, curve = groups[0].get("lr"), live.groups[0]
-            is_unchanged = type(rate) is float and curve.latest and curve.latest[1] == rate
-            if is_unchanged and curve.steps % curve.stride:
-                curve.latest, curve.steps = (
-                    (self._graph.timeline.current.index, rate),
-                    curve.steps + 1,
-                )
+            latest = curve.latest
+            if latest and type(rate) is float and latest[1] == rate and curve.steps % curve.stride:
+                curve.latest = self._graph.timeline.current.index, rate
+                curve.steps += 1
                 return
         self.before_step(step)
 

@@ -22,6 +22,9 @@ class Sampling:
             self._latest, self._next = index, index + max(1, index // GAP_SHARE)
         return index if index == self._latest else None
 
+    def take_next(self) -> None:
+        self._next = min(self._next, self._timeline.current.index + 1)
+
 
 def rounded(value: float) -> float:
     """Four digits are plenty for a plot, and keep the trace small."""
