@@ -307,13 +307,13 @@ def saved_tensors(node: GradFn) -> list[tuple[str, Tensor]]:
     return found
 
 
-def free_without_recursion(node: GradFn, next_functions: object) -> None:
+def free_without_recursion(node: GradFn) -> None:
     """Torch frees a node that Python has seen by recursion, so a deep graph overflows the stack.
 
     With this, the last reference to the node's parents is in a tuple, and Python frees deeply
     nested tuples in a loop. They live no longer for it.
     """
-    node.metadata["autograd_explorer_parents"] = next_functions
+    node.metadata["autograd_explorer_parents"] = tuple([each for each, _ in node.next_functions])
 
 
 def hook_carrier(hook: Callable[[Tensor | None], None]) -> Tensor:

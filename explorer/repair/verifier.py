@@ -243,7 +243,7 @@ def _with_zero_gradient(trace: Trace) -> set[int]:
     working = (each for each in trace.training.optimizers if each.steps > each.empty_steps)
     stepping = {leaf for optimizer in working for leaf in optimizer.leaves}
     steps = (
-        step for backward in trace.passes for step in backward.node_runs if step.received == [0]
+        step for backward in trace.passes for step in backward.node_runs if step.received == (0,)
     )
     leaves = {trace.nodes[step.node].leaf for step in steps if step.node in trace.nodes}
     return {leaf for leaf in stepping if leaf in leaves}

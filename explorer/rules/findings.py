@@ -95,7 +95,7 @@ def placeholder(trace: Trace, name: str, caption: str, stack: int, after: Sequen
         iteration = trace.passes[-1].iteration
     if all(kept.index != iteration for kept in trace.iterations):
         iteration = trace.iterations[-1].index
-    inputs: list[tuple[int, int] | None] = [(parent.id, 0) for parent in after]
+    inputs = tuple((parent.id, 0) for parent in after)
     return Node(-1, name, name, stack, iteration, call, inputs, placeholder=True, caption=caption)
 
 

@@ -98,9 +98,9 @@ class Node(Struct, omit_defaults=True, gc=False):
     stack: int
     iteration: int
     call: int | None = None
-    inputs: list[tuple[int, int] | None] = []  # `next_functions`: (node, which output)
+    inputs: tuple[tuple[int, int] | None, ...] = ()  # `next_functions`: (node, which output)
     outputs: tuple[TensorInfo, ...] = ()
-    saved: list[Saved] = []
+    saved: tuple[Saved, ...] = ()
     result: bool = False  # the call returned this node's tensor
     placeholder: bool = False
     caption: str = ""  # of a placeholder that a rule added for a call that raised nothing
@@ -170,8 +170,8 @@ class NodeRun(Struct, array_like=True, gc=False):
     """The engine ran one node. `sent` is None if the node did not finish."""
 
     node: int
-    received: list[Norm]
-    sent: list[Norm] | None = None
+    received: tuple[Norm, ...]
+    sent: tuple[Norm, ...] | None = None
 
 
 class Backward(Struct):

@@ -68,7 +68,7 @@ def plain_steps(roots):
     steps, seen, pending = [], set(), [root.grad_fn for root in roots]
 
     def norms(gradients):
-        return [None if g is None else close_to(g) for g in gradients]
+        return tuple(None if g is None else close_to(g) for g in gradients)
 
     while pending:
         node = pending.pop()

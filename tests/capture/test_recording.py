@@ -171,7 +171,7 @@ def test_extreme_norms_survive_json(scale, norm):
     with Recorder() as recorder:
         (torch.ones(4, requires_grad=True) * scale).sum().backward()
     steps = Trace.from_json(recorder.trace().to_json()).passes[0].node_runs
-    assert steps[-1].received == [pytest.approx(norm, rel=1e-5, abs=0)]
+    assert steps[-1].received == (pytest.approx(norm, rel=1e-5, abs=0),)
 
 
 def test_parameters_and_modules_get_the_authors_names(check):

@@ -70,6 +70,8 @@ ENDINGS = [
     "torch.autograd.grad(loss, [before, w], allow_unused=True)",
     "before.register_hook(lambda gradient: 3 * gradient)\nloss.backward()",
     "before.register_hook(lambda gradient: 1 / 0)\nloss.backward()",
+    "h.grad_fn.register_hook(lambda sent, _: tuple(g if g is None else 3 * g for g in sent))"
+    "\nloss.backward()",
     "w.detach().add_(1)\nloss.backward()",
     "before.sum().backward()\nloss.backward()",
     "(loss * math.inf).backward()",

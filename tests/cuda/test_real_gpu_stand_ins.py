@@ -58,7 +58,7 @@ def test_the_recording_outlives_the_gpu(check, death):
     trace = report.trace
     assert (trace.status, trace.error.type) == ("raised", "AcceleratorError")
     assert trace.error.message.startswith("A kernel failed on the GPU")
-    assert len(trace.passes) >= 2 and trace.passes[0].node_runs[0].received == [1.0]
+    assert len(trace.passes) >= 2 and trace.passes[0].node_runs[0].received == (1.0,)
     assert report.alarms == []
     assert not any("could not be recorded" in remark for remark in trace.remarks)
     assert check(script("print(1)")).trace.output == "1\n"

@@ -22,7 +22,7 @@ from explorer.capture.internals import GradFn, current_node, unobserved
 from explorer.capture.observer import Observer
 from explorer.capture.stacks import CAPTURE
 from explorer.capture.tensors import grad_fns
-from explorer.trace.graph import Backward
+from explorer.trace.graph import Backward, Node
 from explorer.trace.norms import INF, NAN
 
 SAMPLED_PASSES = 4  # of one iteration; later ones sample only their leaves' complex gradients
@@ -88,7 +88,7 @@ class Passes:
             if current.data.create_graph:
                 with unobserved():
                     graph.expect_derivative(node, grad_fn)
-            elif node.is_quiet and (graph.follows_every_node or _is_at_risk(node, norms[0])):
+            elif node.is_quiet and self._must_hear(node.data, norms[0]):
                 graph.hear_after(node, grad_fn)
             if node.is_quiet:
                 run.is_quiet = True
@@ -104,6 +104,13 @@ class Passes:
                     self._look_at_received(current, node, grad_fn, received)
         except Exception as error:
             self._context.shield.note("backward", error)
+
+    def _must_hear(self, data: Node, norm: Reading) -> bool:
+        """Even a tame node can make a NaN, and the program can hook one whose result it has."""
+        graph = self._graph
+        if graph.follows_every_node or (graph.hooks.programs_own and data.result):
+            return True
+        return data.non_finite is not None or (type(norm) is float and norm == INF)
 
     def _look_at_received(
         self, current: LivePass, node: LiveNode, grad_fn: GradFn, received: Gradients
@@ -243,11 +250,6 @@ def _may_be_skipped(outputs: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     ends = [*outputs, *inputs] if inputs else []
     of_edges = [each.node for each in ends if not isinstance(each, Tensor)]
     return of_edges + grad_fns(each for each in ends if isinstance(each, Tensor))
-
-
-def _is_at_risk(node: LiveNode, norm: Reading) -> bool:
-    """Whether even a quiet node could make a NaN: from an infinity, or from what it saved."""
-    return node.data.non_finite is not None or (type(norm) is float and norm == INF)
 
 
 def flags_of(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[bool, bool, bool]:

@@ -67,6 +67,11 @@ class Hooks:
                 table = _Table()
                 table[-1] = hook  # handles count from 0
                 return table, None
+            elif hook is after:  # it goes first, since the program's may change what was sent
+                theirs = table.copy()
+                table.clear()
+                table.update({-1: hook} | theirs)
+                return table, None
             return original(table, hook)
 
         setattr(owner, name, staticmethod(register))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from msgspec import Struct
 from torch import Tensor
@@ -28,7 +27,6 @@ from explorer.trace.graph import Leaf, Node, Progress, Saved
 Gradients = Sequence[Tensor | None]
 Edges = tuple[tuple[GradFn, int], ...]
 KEY = "autograd_explorer"  # of the `LiveNode` in a torch node's metadata
-_NONE: list[Any] = []  # shared by all nodes, until a snapshot gives each its own lists
 # Ids fall into stretches of this length, a power of two. Freeing recurses only within one.
 _STRETCH = 128
 
@@ -40,12 +38,10 @@ class LiveNode(Struct, eq=False, gc=False):
     owner: object  # stands for the recording
     call: LiveCall | None
     epoch: int  # how many training passes had begun when it was made
-    saved: tuple[Saved, ...] = ()  # this and `inputs` reach `data` in a snapshot
     is_quiet: bool = False  # it has no hook after it has run
     shares_hook: bool = False  # the one before it runs; see `Hooks.add`
     may_be_complex: bool = True
     parents: tuple[LiveNode, ...] = ()
-    inputs: tuple[tuple[int, int] | None, ...] = ()
     leaf: Leaf | None = None
     origin: LiveNode | None = None
     is_watched: bool = False  # observers hear when it is about to run
@@ -127,13 +123,11 @@ class Graph:
         if not self.in_backward:
             self.timeline.forward(stack)
         call_id = call.data.id if call else None
-        data = Node(self.count, name, name, stack, self.timeline.current.index, call_id)
         inputs = tuple((parent.data.id, 0) for parent in parents)
+        data = Node(self.count, name, name, stack, self.timeline.current.index, call_id, inputs)
         data.placeholder = data.result = True
         self.count += 1
-        live = LiveNode(data, self._owner, call, self.training_passes)
-        live.parents, live.inputs = tuple(parents), inputs
-        return live
+        return LiveNode(data, self._owner, call, self.training_passes, parents=tuple(parents))
 
     def unshare_hooks(self, nodes: Iterable[GradFn]) -> None:
         """The program hooks their tensors, or asks for those tensors' gradients."""
@@ -150,7 +144,7 @@ class Graph:
     def expect_derivative(self, live: LiveNode, grad_fn: GradFn) -> None:
         """The node is about to make nodes of its own, so undo the shortcuts of `Repeats`."""
         self.hear_after(live, grad_fn)
-        numbers = {saved.name: saved.storage for saved in live.saved}
+        numbers = {saved.name: saved.storage for saved in live.data.saved}
         for name, tensor in internals.saved_tensors(grad_fn):
             if name in numbers:
                 self.storages.claim(tensor, numbers[name])
@@ -181,9 +175,9 @@ class Graph:
                 stack,
                 iteration.index,
                 call_id,
-                _NONE,
+                (),
                 kind.outputs,
-                _NONE,
+                saved,
                 kind.is_result,
             )
             self.count += 1
@@ -192,7 +186,6 @@ class Graph:
                 self._owner,
                 call,
                 self.training_passes,
-                saved,
                 kind.is_quiet,
                 kind.shares_hook,
                 kind.may_be_complex,
@@ -217,17 +210,21 @@ class Graph:
 
 
 def _link(new: dict[GradFn, Edges]) -> None:
-    for grad_fn in new:
+    for grad_fn, edges in new.items():
         live: LiveNode = grad_fn.metadata[KEY]
+        data, leaves_stretch = live.data, False
         parents: list[LiveNode] = []
         inputs: list[tuple[int, int] | None] = []
-        for each, output in new[grad_fn]:
+        for each, output in edges:
             if each is None:
                 inputs.append(None)
                 continue
             parent: LiveNode = each.metadata[KEY]
+            number = parent.data.id
             parents.append(parent)
-            inputs.append((parent.data.id, output))
-            if parent.data.id ^ live.data.id >= _STRETCH and parent.leaf is None:
-                internals.free_without_recursion(grad_fn, new[grad_fn])
-        live.parents, live.inputs = tuple(parents), tuple(inputs)
+            inputs.append((number, output))
+            if number ^ data.id >= _STRETCH and parent.leaf is None:
+                leaves_stretch = True
+        live.parents, data.inputs = tuple(parents), tuple(inputs)
+        if leaves_stretch:
+            internals.free_without_recursion(grad_fn)

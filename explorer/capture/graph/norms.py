@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from torch import Tensor
+
 from explorer.capture.graph.nodes import Gradients, Graph, LiveNode
 from explorer.capture.graph.readings import Reading
 from explorer.capture.graph.repeats import KEEP_THE_NORM
+from explorer.trace.graph import Node
 
-_SUMMED = (0, None)  # in place of a gradient that is one of several for the same output
+_ADD = "AddBackward0"
+_SUMMED = (0, None, None)  # in place of a gradient that is one of several for the same output
 
 
 class PassNorms:
@@ -17,8 +21,9 @@ class PassNorms:
     def __init__(self, graph: Graph, roots: Iterable[LiveNode]) -> None:
         self.nested = False  # another pass has run inside this one, with buffers of its own
         self._hooks, self._measure = graph.hooks, graph.readings.norm
-        # The id and the norm of the gradient on its way to each (node, output).
-        self._on_the_way: dict[tuple[int, int], tuple[int, Reading]] = {
+        # The id and the norm of the gradient on its way to each (node, output). One that may not
+        # be on its way after all is held too, so that no other gets its id.
+        self._on_the_way: dict[tuple[int, int], tuple[int, Reading, Tensor | None]] = {
             (root.data.id, output): _SUMMED  # with the gradient that the pass starts from
             for root in roots
             for output in range(len(root.data.outputs))
@@ -29,11 +34,16 @@ class PassNorms:
         if self.nested or self._hooks.programs_own or node.leaf is not None:
             return tuple(map(self._measure, gradients))
         if len(gradients) == 1:  # most nodes
-            sent, norm = self._on_the_way.pop((node.data.id, 0), _SUMMED)
-            return (norm if sent == id(gradients[0]) else self._measure(gradients[0]),)
+            data, gradient = node.data, gradients[0]
+            sent, norm, _ = self._on_the_way.pop((data.id, 0), _SUMMED)
+            if sent != id(gradient):
+                norm = self._measure(gradient)
+            if node.is_quiet and data.name == _ADD:
+                self._expect_unchanged(data, gradient, norm)
+            return (norm,)
         norms: list[Reading] = []
         for gradient in gradients:
-            sent, norm = self._on_the_way.pop((node.data.id, len(norms)), _SUMMED)
+            sent, norm, _ = self._on_the_way.pop((node.data.id, len(norms)), _SUMMED)
             norms.append(norm if sent == id(gradient) else self._measure(gradient))
         return tuple(norms)
 
@@ -44,13 +54,14 @@ class PassNorms:
         received: Gradients,
         norms_in: tuple[Reading, ...],
     ) -> tuple[Reading, ...]:
-        if self.nested or self._hooks.programs_own or len(gradients) != len(node.inputs):
+        data = node.data
+        if self.nested or self._hooks.programs_own or len(gradients) != len(data.inputs):
             return tuple(map(self._measure, gradients))
         # A custom backward may write to its gradient before it passes it on.
-        first = received[0] if received and node.data.function is None else None
-        keeps_norm, on_the_way = node.data.name in KEEP_THE_NORM, self._on_the_way
+        first = received[0] if received and data.function is None else None
+        keeps_norm, on_the_way = data.name in KEEP_THE_NORM, self._on_the_way
         norms: list[Reading] = []
-        for edge in node.inputs:
+        for edge in data.inputs:
             gradient = gradients[len(norms)]
             if gradient is None:
                 norms.append(None)
@@ -58,5 +69,11 @@ class PassNorms:
             norm = norms_in[0] if keeps_norm or gradient is first else self._measure(gradient)
             norms.append(norm)
             if edge is not None:
-                on_the_way[edge] = _SUMMED if edge in on_the_way else (id(gradient), norm)
+                on_the_way[edge] = _SUMMED if edge in on_the_way else (id(gradient), norm, None)
         return tuple(norms)
+
+    def _expect_unchanged(self, data: Node, gradient: Tensor | None, norm: Reading) -> None:
+        """A quiet node does not tell what it sends, but a sum usually sends what it received."""
+        for edge in data.inputs:
+            if edge is not None:
+                self._on_the_way[edge] = id(gradient), norm, gradient

@@ -16,27 +16,13 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.linalg import vector_norm
+from torch.overrides import has_torch_function_unary
 
 from explorer.capture import internals
 from explorer.trace.norms import Norm, pack_norm
 
 Reading = Tensor | float | None
 MAX_WAITING = 100_000
-
-
-def norm(tensor: Tensor | None) -> Norm:
-    """The 2-norm, or None for a gradient that is absent or cannot be measured."""
-    if tensor is None:
-        return None
-    try:
-        if tensor.requires_grad or tensor.is_sparse:
-            tensor = _values(tensor)
-        value: float = vector_norm(tensor).item()
-        if 1e-15 < value < math.inf:
-            return value
-        return pack_norm(_wide_norm(tensor).item())  # the squares may have left the dtype's range
-    except (RuntimeError, TypeError):  # batched by vmap, nested, or on the meta device
-        return None
 
 
 def _values(tensor: Tensor) -> Tensor:
@@ -57,20 +43,30 @@ class Readings:
         self.waiting: deque[tuple[Callable[[list[Any]], None], list[Reading]]] = deque()
 
     def norm(self, tensor: Tensor | None) -> Reading:
-        """No mode sees this."""
+        """The 2-norm, or None for a gradient that is absent or cannot be measured.
+
+        No mode sees this.
+        """
         if tensor is None:
             return None
-        with internals.unobserved():
+        if has_torch_function_unary(tensor):
+            with internals.unobserved():
+                return self.norm(tensor)
+        try:
+            if tensor.requires_grad or tensor.is_sparse:
+                tensor = _values(tensor)
             if tensor.is_cpu and self.at_once:
-                return norm(tensor)
-            try:
-                value = _wide_norm(_values(tensor))
-                if not value.data_ptr():  # on the meta device; it raises if vmap has batched it
-                    return None
-            except (RuntimeError, TypeError):
+                value: float = vector_norm(tensor).item()
+                if 1e-15 < value < math.inf:  # or else the squares may have left the dtype's range
+                    return value
+                return pack_norm(_wide_norm(tensor).item())
+            deferred = _wide_norm(tensor)
+            if not deferred.data_ptr():  # on the meta device; it raises if vmap has batched it
                 return None
+        except (RuntimeError, TypeError):  # batched by vmap, or nested
+            return None
         self.any_deferred = True
-        return value
+        return deferred
 
     def value(self, tensor: Tensor | None) -> Reading:
         """The one element of a real tensor, with its sign. Any other tensor gives None."""

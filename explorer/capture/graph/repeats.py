@@ -41,6 +41,7 @@ KEEP_THE_NORM = frozenset(
 TAME = KEEP_THE_NORM | {
     f"{name}Backward0" for name in ("Add", "Sigmoid", "Tanh", "Relu", "Split", "UnsafeSplit")
 }
+_GATES = ("SigmoidBackward0", "TanhBackward0")
 _CONSTANTS = frozenset(
     {bool, int, float, str, type(None), type(...)}
     | {torch.dtype, torch.device, torch.memory_format, torch.Size}
@@ -194,7 +195,7 @@ def _positions(described: Described, given: list[Saved], first_new: int) -> dict
 def _shows_outside(described: tuple[GradFn, Description, tuple[Saved, ...]]) -> bool:
     """Whether the node's shape is that of a result or an operand."""
     node, description, _ = described
-    return description.is_result or type(node) is internals.AccumulateGrad
+    return description.is_result or _is_leaf(node)
 
 
 def _may_steer(operand: Tensor) -> bool:
@@ -204,19 +205,30 @@ def _may_steer(operand: Tensor) -> bool:
 
 
 def _quiet(described: Described) -> set[GradFn]:
-    """The tame inner nodes whose gradients go only to other inner nodes, and are not summed there.
+    """The tame nodes whose gradients go only to inner nodes, and are not summed there.
 
-    So is the transpose of a weight, which sends a gradient of the norm that it received.
+    So is an inner transpose of a weight, which sends a gradient of the norm that it received.
     """
     inner = {each[0] for each in described if not _shows_outside(each)}
     senders = Counter(edge for node, _, _ in described for edge in node.next_functions)
     return {
         node
-        for node in inner
-        if node.name() in TAME
+        for node, description, _ in described
+        if _is_tame(node, description)
         and all(
             (edge[0] in inner and senders[edge] == 1)
-            or (node.name() == TRANSPOSE and type(edge[0]) is internals.AccumulateGrad)
+            or (node in inner and node.name() == TRANSPOSE and _is_leaf(edge[0]))
             for edge in node.next_functions
         )
     }
+
+
+def _is_leaf(node: GradFn) -> bool:
+    return type(node) is internals.AccumulateGrad
+
+
+def _is_tame(node: GradFn, description: Description) -> bool:
+    """The slopes of a product of two gates are the gates themselves."""
+    if node.name() != "MulBackward0" or description.may_be_complex:
+        return node.name() in TAME
+    return all(parent and parent.name() in _GATES for parent, _ in node.next_functions)

@@ -1,8 +1,4 @@
-"""Gathers the live records into the graph part of a `Trace`.
-
-Live records hold tuples, which the garbage collector soon stops visiting. The lists that a trace
-has are made here, and only for the iterations that are kept.
-"""
+"""Gathers the live records of the kept iterations into the graph part of a `Trace`."""
 
 from __future__ import annotations
 
@@ -47,7 +43,6 @@ def add_nodes(trace: Trace, wanted: Iterable[LiveNode | Leaf], but: Container[in
         if data.id in trace.nodes or data.id in but:
             continue
         trace.nodes[data.id] = data
-        data.inputs, data.saved = list(node.inputs), list(node.saved)
         pending += node.parents
         if node.origin is not None:
             pending.append(node.origin)
@@ -62,18 +57,16 @@ def _backward(live: LivePass) -> Backward:
     runs: list[NodeRun] = []
     received: dict[int, tuple[Norm, ...]] = {}
     for run in reversed(live.node_runs):
-        node, norms = run.node, run.sent
-        received[node.data.id] = run.received
+        node, norms = run.node.data, run.sent
+        received[node.id] = run.received
         if run.is_quiet:
-            if node.data.name == TRANSPOSE:
+            if node.name == TRANSPOSE:
                 norms = run.received
             else:
                 norms = tuple(
                     [received[e[0]][e[1]] if e and e[0] in received else None for e in node.inputs]
                 )
-        runs.append(
-            NodeRun(node.data.id, list(run.received), None if norms is None else list(norms))
-        )
+        runs.append(NodeRun(node.id, run.received, norms))
     live.data.node_runs = runs[::-1]
     return live.data
 

@@ -118,7 +118,7 @@ class Failures(Observer):
         """Note what the node saved, which of that has been written to, and by what."""
         now = dict(internals.saved_tensors(grad_fn))
         kept = []
-        for saved in node.saved:
+        for saved in node.data.saved:
             if saved.name in now:
                 tensor = now[saved.name]
                 kept.append((saved, self._graph.storages.facts(tensor), internals.version(tensor)))

@@ -209,5 +209,5 @@ class ValuesAndGradients(Observer):
 
 def _for_inputs(node: LiveNode, gradients: Gradients) -> Iterable[tuple[int, Tensor | None]]:
     """Without those for inputs that need no gradient."""
-    pairs = zip(node.inputs, gradients, strict=False)
+    pairs = zip(node.data.inputs, gradients, strict=False)
     return ((index, gradient) for index, (edge, gradient) in enumerate(pairs) if edge is not None)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from explorer.capture import internals
 from explorer.capture.graph.nodes import Gradients, LiveNode
-from explorer.capture.graph.readings import norm
+from explorer.capture.graph.readings import Readings
 from explorer.capture.probes.unrolled import unroll
 from explorer.capture.rnn_calls import RnnCall, State
 from explorer.trace.norms import pack_norm
@@ -135,17 +135,21 @@ class RnnReplay:
 
 def _norms(gradients: Sequence[Tensor]) -> list[float]:
     if len({gradient.shape for gradient in gradients}) > 1:
-        return [norm(gradient) or 0.0 for gradient in gradients]
+        return _norms_apart(gradients)
     # All at once, in double precision: the squares may lie beyond their own dtype's range.
     sizes = torch.stack(list(gradients)).flatten(1).abs().double()
     return [pack_norm(each) for each in torch.linalg.vector_norm(sizes, dim=1).tolist()]
+
+
+def _norms_apart(gradients: Sequence[Tensor]) -> list[float]:
+    return [norm or 0.0 for norm in Readings().norms_now(gradients)]
 
 
 def _by_last_step(call: RnnCall, gradient: Tensor, state: StateGradient) -> list[float]:
     """A final state's gradient enters at the step where each sequence of the batch ends."""
     if state.reverse or call.batch_sizes is None:
         norms = [0.0] * call.time_steps
-        norms[0 if state.reverse else -1] = norm(gradient) or 0.0
+        norms[0 if state.reverse else -1] = _norms_apart([gradient])[0]
         return norms
     sizes = itertools.pairwise([*call.batch_sizes.tolist(), 0])
     return _norms([gradient[going_on:present] for present, going_on in sizes])

@@ -40,8 +40,8 @@ class Origin:
 
 def key_of(tensor: Tensor, storages: Storages) -> Hashable:
     """Knows a tensor again without holding it. An id may be used again, but not with the rest."""
-    layout = tensor.storage_offset(), tensor.shape, tensor.stride()
-    return id(tensor), storages.facts(tensor).id, layout
+    layout = tensor.storage_offset(), *tensor.shape, *tensor.stride()
+    return id(tensor), storages.facts(tensor).id, *layout
 
 
 def is_plain(tensor: Tensor) -> bool:
