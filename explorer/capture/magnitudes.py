@@ -15,6 +15,9 @@ from torch.nn import functional
 from explorer.capture import events, internals
 
 LIMIT = 1e4  # far enough below the largest float16 to allow for rounding
+# Each operand's bound is widened by these, since a small error can grow along a chain of calls.
+ROUNDING = 1.01  # a bfloat16 is rounded by up to 0.4%, and so is a number that meets one
+UNDERFLOW = 1e-6  # tiny elements have a norm of 0, and the least float16 does not shrink
 _NOT_IN_PLACE = {"inplace": False}
 _Rule = Callable[..., float]  # from the bounds of the operands to that of the result
 
@@ -67,7 +70,7 @@ def bound_of(flow: events.DataFlow) -> float:
             storage = next(storages)
             if storage.leaves or internals.version(value):  # we may not have seen it change
                 return math.inf
-            bounds.append(storage.bound)
+            bounds.append(storage.bound * ROUNDING + UNDERFLOW)
         elif type(value) is float or type(value) is int:
             bounds.append(abs(value))
         else:

@@ -161,3 +161,20 @@ def test_a_longer_loop_asks_no_more_nodes_and_measures_only_its_layers(monkeypat
 
     few, many = counts(5), counts(15)
     assert many == (few[0], few[1] + 10)
+
+
+@pytest.mark.parametrize(
+    ("start", "steps"),
+    [
+        ("torch.full([4], 1e-30)", "for _ in range(30):\n    h = h * 1000"),  # its norm is 0
+        # Each of the first products is rounded back up to the smallest float16.
+        (
+            "torch.full([4], 6e-8, dtype=torch.half)",
+            "for factor in [0.6] * 60 + [1000] * 5:\n    h = h * factor",
+        ),
+    ],
+)
+def test_rounding_hides_no_overflow(start, steps, monkeypatch):
+    text = script(f"h = {start}.requires_grad_() * 1\n{steps}\nh.sum().backward()")
+    assert run_plain(text)["h"].isinf().all()
+    assert_recorded_alike(text, monkeypatch)
