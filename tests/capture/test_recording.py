@@ -14,6 +14,7 @@ import torchviz
 from helpers import (
     ROOT,
     assert_same_training,
+    line_of,
     on_cpu,
     preset,
     run_plain,
@@ -26,6 +27,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import explorer
+from explorer.capture.observers.shared import failure_log
 from explorer.capture.recorder import Recorder
 from explorer.rules import diagnose
 from explorer.trace import Trace
@@ -297,3 +299,21 @@ def test_another_thread_trains_as_usual():
         worker.join()
     assert w.grad.tolist() == [3, 3]
     assert run.findings == []
+
+
+def test_a_caught_error_is_not_taken_for_a_later_one_with_its_id_and_its_message():
+    text = script("""
+        a, b = torch.ones(2), torch.ones(3)
+        try:
+            a + b
+        except RuntimeError:
+            pass
+        a + b  # cause
+    """)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(failure_log, "id", lambda _: 0, raising=False)
+        with pytest.raises(RuntimeError), Recorder() as recorder:
+            run_plain(text)
+    trace = recorder.trace()
+    (failure,) = trace.failures
+    assert trace.stacks[failure.stack][0].line == line_of(text)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import traceback
+from types import CodeType
+
 from explorer.capture.context import Context
 from explorer.capture.graph.nodes import LiveNode
 from explorer.capture.stacks import message_of, user_frames
@@ -14,6 +17,32 @@ MAX_FAILURES = 8
 MAX_HOLDERS = 200
 
 
+class _Identity:
+    """Knows an exception again. To hold it would hold its frames, and it has no weak references.
+
+    Its id may go to the next one, but that of its tuple of arguments cannot while we hold it.
+    One with no arguments, or with some that may hold tensors, is known by where it was raised.
+    """
+
+    def __init__(self, error: BaseException) -> None:
+        self._id, self._type = id(error), type(error)
+        is_text = bool(error.args) and all(type(each) is str for each in error.args)
+        self._args = error.args if is_text else None
+        self._place = None if is_text else _raised_at(error)
+
+    def is_of(self, error: BaseException) -> bool:
+        if self._id != id(error) or self._type is not type(error):
+            return False
+        if self._args is not None:
+            return self._args is error.args
+        return self._place in (None, _raised_at(error))
+
+
+def _raised_at(error: BaseException) -> tuple[CodeType, int] | None:
+    places = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    return places[-1] if places else None
+
+
 class FailureLog:
     """Torch's errors and those predicted for a GPU go in one list, in order."""
 
@@ -24,15 +53,15 @@ class FailureLog:
         self._levels.stay_full_while(lambda: bool(self.failures))
         # Programs catch errors from forward calls all the time, so only the latest is held.
         self._tentative: tuple[Failure, LiveNode] | None = None
-        self._latest: tuple[int, Failure] | None = None  # the exception's id; it holds frames
+        self._latest: tuple[_Identity, Failure] | None = None
         self._replaceable: tuple[Failure, LiveNode] | None = None
 
     def find(self, error: BaseException) -> Failure | None:
         """An exception passes several of our wrappers, and the innermost has described it."""
         if self._latest is None:
             return None
-        error_id, failure = self._latest
-        if error_id == id(error) and failure.message == message_of(error):
+        identity, failure = self._latest
+        if identity.is_of(error) and failure.message == message_of(error):
             return failure
         return None
 
@@ -104,7 +133,7 @@ class FailureLog:
             node.data.id,
             raised_in=graph.stacks.of_traceback(error.__traceback__),
         )
-        self._latest = id(error), failure
+        self._latest = _Identity(error), failure
         return failure
 
 
