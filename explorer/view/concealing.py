@@ -19,7 +19,7 @@ def without_findings(report: Report) -> Report:
         passes = [
             replace(
                 backward,
-                node_runs=[replace(step, sent=step.sent or []) for step in backward.node_runs],
+                node_runs=[replace(step, sent=step.sent or ()) for step in backward.node_runs],
             )
             for backward in iteration.passes
         ]

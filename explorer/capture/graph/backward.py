@@ -15,7 +15,7 @@ from explorer.capture.context import Context
 from explorer.capture.dispatch import Method
 from explorer.capture.graph.complex_samples import ComplexSamples
 from explorer.capture.graph.nodes import KEY, Gradients, LiveNode
-from explorer.capture.graph.norms import PassNorms
+from explorer.capture.graph.norms import PASS_THE_NORM_ON, PassNorms
 from explorer.capture.graph.readings import Reading
 from explorer.capture.graph.timeline import LiveNodeRun, LivePass
 from explorer.capture.internals import GradFn, current_node, unobserved
@@ -92,6 +92,8 @@ class Passes:
                 graph.hear_after(node, grad_fn)
             if node.is_quiet:
                 run.is_quiet = True
+                if node.data.name in PASS_THE_NORM_ON:
+                    self._norms.pass_on(node.data, received[0], norms[0])
             else:
                 self._running[grad_fn] = run, (received if node.leaf is None else ())
             if node.data.first_pass is None:

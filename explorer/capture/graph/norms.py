@@ -12,6 +12,8 @@ from explorer.capture.graph.repeats import KEEP_THE_NORM
 from explorer.trace.graph import Node
 
 _ADD = "AddBackward0"
+PASS_THE_NORM_ON = KEEP_THE_NORM | {_ADD}
+_ANY = -1  # in place of the id of a gradient that we have not seen
 _SUMMED = (0, None, None)  # in place of a gradient that is one of several for the same output
 
 
@@ -34,17 +36,13 @@ class PassNorms:
         if self.nested or self._hooks.programs_own or node.leaf is not None:
             return tuple(map(self._measure, gradients))
         if len(gradients) == 1:  # most nodes
-            data, gradient = node.data, gradients[0]
-            sent, norm, _ = self._on_the_way.pop((data.id, 0), _SUMMED)
-            if sent != id(gradient):
-                norm = self._measure(gradient)
-            if node.is_quiet and data.name == _ADD:
-                self._expect_unchanged(data, gradient, norm)
-            return (norm,)
+            sent, norm, _ = self._on_the_way.pop((node.data.id, 0), _SUMMED)
+            is_known = sent == id(gradients[0]) or sent == _ANY
+            return (norm if is_known else self._measure(gradients[0]),)
         norms: list[Reading] = []
         for gradient in gradients:
             sent, norm, _ = self._on_the_way.pop((node.data.id, len(norms)), _SUMMED)
-            norms.append(norm if sent == id(gradient) else self._measure(gradient))
+            norms.append(norm if sent in (id(gradient), _ANY) else self._measure(gradient))
         return tuple(norms)
 
     def sent(
@@ -72,8 +70,9 @@ class PassNorms:
                 on_the_way[edge] = _SUMMED if edge in on_the_way else (id(gradient), norm, None)
         return tuple(norms)
 
-    def _expect_unchanged(self, data: Node, gradient: Tensor | None, norm: Reading) -> None:
-        """A quiet node does not tell what it sends, but a sum usually sends what it received."""
+    def pass_on(self, data: Node, gradient: Tensor | None, norm: Reading) -> None:
+        """For a quiet node in `PASS_THE_NORM_ON`. A sum usually sends just what it received."""
+        entry = (id(gradient), norm, gradient) if data.name == _ADD else (_ANY, norm, None)
         for edge in data.inputs:
             if edge is not None:
-                self._on_the_way[edge] = id(gradient), norm, gradient
+                self._on_the_way[edge] = entry

@@ -42,14 +42,14 @@ class Recorded:
         for edge in edges:
             consumer = int(graph.consumers[edge])
             index = edge - int(graph.first_edge[consumer])
-            norms = self._norms_sent[backward].get(graph.nodes[consumer].id) or []
+            norms = self._norms_sent[backward].get(graph.nodes[consumer].id) or ()
             if index < len(norms) and norms[index] is not None:
                 run = self.runs.get(consumer, {}).get(backward)
                 found[edge] = run.sent.get(index) if run else None
         return found
 
     @cached_property
-    def _norms_sent(self) -> list[dict[int, list[Norm] | None]]:
+    def _norms_sent(self) -> list[dict[int, tuple[Norm, ...] | None]]:
         passes = self.graph.iteration.passes
         return [{run.node: run.sent for run in backward.node_runs} for backward in passes]
 
