@@ -10,7 +10,7 @@ _WORDS: dict[SignKind, str] = {  # the weightiest first
     "non-finite": "A loss or a gradient stopped being finite",
     "error": "The error came",
     "caught-error": "A model call or a backward pass raised an error",
-    "skipped-steps": "The `GradScaler` kept skipping steps",
+    "scaler-skips": "The `GradScaler` kept skipping steps",
     "warning": "Torch gave a warning",
     "kept-graph": "A variable kept a graph that was made",
     "first-gradient": "A parameter got its first gradient",

@@ -85,7 +85,9 @@ def recorded(text, **options):
 
 
 @pytest.mark.parametrize(("rule", "fault"), [(r, f) for r, each in FAULTS.items() for f in each])
-def test_the_finding_is_on_the_line_where_the_operand_went_wrong(rule, fault):
+def test_the_finding_is_on_the_line_where_the_operand_went_wrong(rule, fault, monkeypatch):
+    # An earlier test's `torch.compile` switches this off for the whole process.
+    monkeypatch.setattr("torch.distributions.Distribution._validate_args", True)
     text = script(SETUP, fault)
     finding = recorded(text).findings[0]
     assert (finding.rule, finding.line) == (rule, line_of(text))

@@ -114,7 +114,7 @@ class Scalers(Observer):
         steps.skipped = 0 if self._has_stepped else steps.skipped + 1
         if steps.skipped == SKIPS_IN_A_ROW and self.context.levels.is_light:
             iteration = self.context.graph.timeline.current.index
-            self.context.levels.notice("skipped-steps", iteration, stack)
+            self.context.levels.notice("scaler-skips", iteration, stack)
         if steps.skipped:
             self._readings.later(partial(_keep_scale, steps), [self._reading(scale)])
         return result

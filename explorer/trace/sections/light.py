@@ -13,7 +13,7 @@ SignKind = Literal[
     "error",
     "caught-error",
     "non-finite",  # a loss or a gradient
-    "skipped-steps",  # by a `GradScaler`
+    "scaler-skips",  # by a `GradScaler`
     "warning",  # from torch
     "new-call",  # it changed the graph or a tensor, and was never recorded in full
     "first-gradient",  # of a parameter that got none in any full iteration
