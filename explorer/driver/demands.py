@@ -48,18 +48,21 @@ def met(guess: Guess, attempt: Attempt, values: dict[str, str]) -> Iterator[Gues
 
 
 def consumed(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
-    """A linear layer that is the first to see a further input says how wide that is."""
-    found = re.search(r"\(\d+x(\d+) and (\d+)x", attempt.message)
+    """A layer that is the first to see a further input says how wide that is."""
     feeds = moves.tensors(guess)
-    if found is None or len(attempt.origins) != 1 or len(feeds) < 2:
+    if len(attempt.origins) != 1 or len(feeds) < 2:
         return
     (name,) = attempt.origins
     shape = feeds[name].shape if name in feeds else ()
-    if shape and shape in attempt.operands:
+    if not shape or shape not in attempt.operands:
+        return
+    if found := re.search(r"to have (\d+) channels", attempt.message):
+        yield moves.with_shape(guess, name, _with(shape, 1, int(found[1])))
+    if found := re.search(r"\(\d+x\d+ and (\d+)x", attempt.message):
         holder = name.partition("[")[0]
         alike = [each for each in feeds if each.partition("[")[0] == holder and "['" not in each]
-        fitting = (shape[0], int(found[2])), (*shape[:-1], int(found[2]))
-        for new in fitting[:: 1 if len(shape) > 3 else -1]:
+        flat, same_rank = (shape[0], int(found[1])), _with(shape, -1, int(found[1]))
+        for new in (flat, same_rank) if len(shape) > 3 else (same_rank, flat):
             yield moves.with_shapes(guess, dict.fromkeys(alike or [name], new))
 
 

@@ -19,6 +19,9 @@ _BYTE_SELECTION = old_api.Retired(
     r"(torch\.masked_select\((?:[^(),]|\([^()]*\))+, |(?<!torch)\.masked_select\()(\w+)\)",
     r"\1\2.bool())",
 )
+_INVERTED_MASK = old_api.Retired(
+    "Subtraction, the `-` operator, with a bool", r"(?<=[(\[])1 ?- ?(\w+)([,)\]])", r"~\1\2"
+)
 _REAL_STFT = old_api.Retired(
     "stft requires the return_complex",
     r"(torch\.stft\((?:[^()]|\([^()]*\))+)\)",
@@ -40,7 +43,7 @@ _TAKES_SIZES = re.compile(
 def updated(script: Script, error: Error) -> Script | None:
     """Only for a driver: in a script that its author runs, these errors are the answer."""
     if not _FRACTIONAL_SIZE.search(error.message):
-        ours = _BYTE_MASK, _BYTE_SELECTION, _REAL_STFT, _REAL_ISTFT
+        ours = _BYTE_MASK, _BYTE_SELECTION, _INVERTED_MASK, _REAL_STFT, _REAL_ISTFT
         return old_api.updated(script, error, [*old_api.RETIRED, *ours])
     source, result = parsed(script.own_text), script
     for old, new in _meant_whole(source) if source else []:

@@ -261,7 +261,8 @@ def _fields(usage: Usage) -> dict[str, str]:
     """For an input that is a dict or a record: the way to each field, and its name."""
     keys = {f"[{key!r}]": key for key in usage.keys}
     fields = [each for each in usage.attributes if each not in usage.methods]
-    if usage.called or set(fields) <= TENSOR_ATTRIBUTES:
+    is_tensor = {"size", "view", "dim"} & set(usage.methods)
+    if usage.called or is_tensor or set(fields) <= TENSOR_ATTRIBUTES:
         return keys
     return keys | {f".{each}": each for each in fields if each not in usage.keys}
 

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 
 _PRODUCTS = {"linear", "matmul", "__matmul__", "mm", "bmm"}
 _RECURRENT = {"lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_cell", "gru_cell"}
+_FACTORINGS, _FACTORING = {"linalg_qr", "linalg_svd", "svd"}, 3
 _NOTHING: frozenset[str] = frozenset()
 
 
@@ -62,6 +63,8 @@ class Flow(TorchFunctionMode):
             self.resampled += operands[0].numel()
         elif name == "interpolate":
             self.resampled += result.numel()
+        elif name in _FACTORINGS:
+            self.products += _FACTORING * operands[0].numel() * min(operands[0].shape[-2:])
         elif name in _RECURRENT and operands[0].dim() > 1:
             weights = sum(each.numel() for each in operands if isinstance(each, Parameter))
             self.products += operands[0].shape[:-1].numel() * weights
