@@ -29,7 +29,7 @@ _ROLES = {
     "size": r"^((out|output|target|input|img|image|x)_)?(size|shape)$",
     "count": r"^(batch_size|n|k|dim|epoch|step|future|sos|eos|(n|num|max)_\w+)$|_(size|steps)$",
     "state": r"hid|state|^(prev_|last_|init_)?(h|c|hx|cx|hc|cell|mem|carry)(_?(0|t|n|prev|cur))?$",
-    "labels": r"^(y|labels?|targets?|tags|y_true|class\w*|actions?|gt)$",
+    "labels": r"^(y|labels?|targets?|tags|y_true|class(?!ification)\w*|actions?|gt)$",
     "device": r"^device$",
     "vector": r"^(style|z|noise|latent|cond\w*|\w*emb(ed\w*)?)$",
     "time": r"^(t|time|timesteps?)$",
@@ -292,6 +292,8 @@ class Inputs:
                 return [vectors[0], first, vectors[-1]] if is_flat else [first, *vectors]
             case "number":
                 return [Feed(code="0.5")]
+            case "count" | "choice" if re.match("start|begin|first", slot.name):
+                return [Feed(code=each) for each in ("0", "1")]
             case "count":
                 return [Feed(code=str(batch if "batch" in slot.name else n)) for n in (2, 1, steps)]
             case "choice":

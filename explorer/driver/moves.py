@@ -93,8 +93,9 @@ def in_double(guess: Guess) -> Guess:
 
 
 def is_affordable(guess: Guess) -> bool:
+    """An empty input is not, since it runs through much that no real one would."""
     shapes = [feed.shape for feed in tensors(guess).values()]
-    return all(math.prod(shape) <= _LARGEST_INPUT and len(shape) < 7 for shape in shapes)
+    return all(0 < math.prod(shape) <= _LARGEST_INPUT and len(shape) < 7 for shape in shapes)
 
 
 def made_affordable(guess: Guess) -> Guess:
