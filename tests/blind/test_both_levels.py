@@ -36,7 +36,7 @@ def answer(report):
         for each in report.findings
     ]
     verdict = training.verdict_on(report)
-    ending = report.trace.status, report.trace.error, report.trace.iteration_count
+    ending = report.trace.status, report.trace.error, report.trace.progress.passes
     return findings, verdict and verdict.status, coverage.is_all_clear(report), ending
 
 
