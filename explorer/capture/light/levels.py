@@ -16,11 +16,9 @@ from explorer.capture.light.calls import KnownCall, KnownCalls, Repeat
 from explorer.capture.tensors import grad_fns, tensors_in
 from explorer.trace.sections.light import LEAD, MAX_SIGNS, Light, Sign, SignKind
 
-FIRST_TIMES = 32  # a call is recorded in the first so many iterations that make it
-ERA_SHARE = 5  # and then once in each era, which lasts this part of the run so far
-MIN_ERA = 16
+FIRST_TIMES = 32  # a call is recorded in its first so many iterations, and then once in each era
 STRETCH = 2  # iterations in a row, since an update or a state ties each to the next
-AFTER_ASKED = 12  # iterations recorded after one that was asked for
+BEFORE_ASKED, AFTER_ASKED = LEAD + 2, 12  # iterations recorded around one that was asked for
 
 
 class Plan(NamedTuple):
@@ -37,6 +35,8 @@ class Levels:
         self.has_been_light = False
         self.depth = 0  # of the landmarks that are running. The level changes only outside them
         self.era = 0
+        self.known = 0  # grows with each call that is first recorded, and each new `Repeat`
+        self.wants_mode = False  # if not, `is_wary` and `is_looking` need not be asked
         self.aside = ModeAside()
         self.on_going_light: list[Callable[[], None]] = []
         self.on_catching_up: list[Callable[[], None]] = []
@@ -45,7 +45,7 @@ class Levels:
         self._calls = KnownCalls()
         self._call: KnownCall | None = None  # the latest
         self._asked = {
-            i for each in plan.full_at for i in range(each - 2 * LEAD, each + AFTER_ASKED)
+            i for each in plan.full_at for i in range(each - BEFORE_ASKED, each + AFTER_ASKED)
         }
         self._to_look_at: set[int] = set()
         self._objections: list[Callable[[], bool]] = []
@@ -69,7 +69,7 @@ class Levels:
         call = self._call = self._calls.find(stack, what, arguments)
         index = self._timeline.current.index
         if index >= self._next_era:
-            self.era, self._next_era = self.era + 1, index + max(MIN_ERA, index // ERA_SHARE)
+            self.era, self._next_era = self.era + 1, index + _era_length(index)
             self.record_soon()
         if may_switch and not self.depth:
             self._choose(call, index, arguments)
@@ -89,18 +89,25 @@ class Levels:
         index = timeline.current.index
         self._indices.append(index)
         self._first_nodes.append(first_node)
-        if index >= self._next_era or index + 1 in self._asked or index + 1 in self._to_look_at:
-            self._to_look_at.discard(index + 1)
+        if index >= self._next_era or index + 1 in self._asked:
             self.be_wary()
+        self._to_look_at.discard(index - 1)
+        is_near = index in self._to_look_at or index + 1 in self._to_look_at
+        self.wants_mode = is_near or index <= self._wary_until
         return True
 
-    def be_wary(self) -> None:
-        """Through the next iteration."""
-        self._wary_until = max(self._wary_until, self._timeline.current.index + 1)
+    def be_wary(self, until: int = 0) -> None:
+        """Through the next iteration at least."""
+        self._wary_until = max(self._wary_until, until, self._timeline.current.index + 1)
+        self.wants_mode = True
 
     @property
     def is_wary(self) -> bool:
         return self._timeline.current.index + self._timeline.is_after_update <= self._wary_until
+
+    @property
+    def is_looking(self) -> bool:
+        return self._timeline.current.index + self._timeline.is_after_update in self._to_look_at
 
     def note_if_missed(self, call: KnownCall) -> None:
         """A light call has changed something. If it was never recorded, it may come again soon."""
@@ -128,6 +135,7 @@ class Levels:
     def on_repeat(self, key: Hashable, repeat: Repeat) -> None:
         """While an op is handled: hear of it whenever it is made lightly."""
         if self._call is not None:
+            self.known += key not in self._call.on_repeat
             self._call.on_repeat[key] = repeat
 
     def look_at(self, iteration: int) -> None:
@@ -147,7 +155,7 @@ class Levels:
     def record_soon(self) -> None:
         if not self._stays_light:
             self._until = max(self._until, self._timeline.current.index + STRETCH)
-            self._wary_until = max(self._wary_until, self._until)
+            self.be_wary(self._until)
 
     @property
     def stretch(self) -> int:
@@ -190,6 +198,7 @@ class Levels:
             self._go_light()
 
     def _recorded(self, call: KnownCall, index: int) -> None:
+        self.known += not call.times
         call.times += call.latest != index
         call.latest = index
         if call.times >= self._first_times:
@@ -217,3 +226,8 @@ class Levels:
         self.is_light = self.has_been_light = True
         for listener in self.on_going_light:
             listener()
+
+
+def _era_length(start: int) -> int:
+    """A run changes most at first."""
+    return max(16, start // (5 if start < 500 else 3))

@@ -57,11 +57,12 @@ class Routine:
         self._context, self._levels, self._graph = context, context.levels, context.graph
         self._timeline = context.graph.timeline
         self._ways: dict[KnownCall | None, Ways] = defaultdict(dict)
-        self._era = 0  # in which those were learned
+        self._learned_in = 0, 0  # an era, and how much was known of the program then
+        context.levels.on_going_light.append(self._forget_old_ways)
         self.latest: KnownCall | None = None
         self._number = 0  # torch's for the next node, when that landmark began or ended
         self._report_at = 0.0
-        self._unusual: list[_Unusual] = []
+        self.unusual: list[_Unusual] = []
         # Of the way that is being looked at.
         self._start: KnownCall | None = None
         self._before: int | None = None  # None if we did not see all of it
@@ -94,14 +95,15 @@ class Routine:
         self._graph.count += self._number - first
         if self._number - first != shortcut.inside:
             self._note_unseen(range(first, self._number), shortcut.call.nodes_inside, shortcut.call)
-        if self._timeline.is_after_update:
+        if self._levels.wants_mode:
             self.pause()
 
     def pause(self) -> None:
-        """Between two iterations, the mode comes back if it is wanted for the next."""
-        levels = self._levels
-        is_wanted = levels.is_wary and self.expected is not None and not levels.depth
-        if is_wanted and next_node_number() == self._number:
+        """The mode comes back between two iterations if we are wary, or for an op that is due."""
+        levels, expected = self._levels, self.expected
+        if expected is None or levels.depth or next_node_number() != self._number:
+            return
+        if (self._timeline.is_after_update and levels.is_wary) or self._leads_to_due_op(expected):
             self._look_again()
 
     # Any other.
@@ -134,16 +136,13 @@ class Routine:
         return call
 
     def leave(self, key: Hashable, call: KnownCall | None, makes_nodes: bool = False) -> None:
-        """It has returned. With a `key` it is expected from now on, until the era ends."""
+        """It has returned. With a `key` it is expected from now on."""
         if call is None or call is not self.latest:
             return
         levels = self._levels
         first, self._number = self._number, next_node_number()
         inside = self._number - first if makes_nodes else 0
         call.nodes_inside.saw(inside)
-        if self._era != levels.era:  # a call that is due again must be looked at
-            self._era = levels.era
-            self._ways.clear()
         then, ways = self._ways[call], self._ways[self._start]
         is_learned = levels.is_light and key is not None and len(ways) < MAX_WAYS
         if is_learned and self._before is not None:
@@ -151,7 +150,8 @@ class Routine:
             ways[key] = Shortcut(call, self._before, inside, stack, self._repeats, then)
         self._first_stack, self._repeats = None, []
         # With no known way on, the mode stays, so that one can be learned.
-        if levels.is_light and then and not levels.is_wary and levels.aside.begin():
+        is_routine = then and not levels.is_wary and not self._leads_to_due_op(then)
+        if levels.is_light and is_routine and levels.aside.begin():
             self.expected = then
         else:
             self._look_again()
@@ -179,9 +179,7 @@ class Routine:
 
     def before_backward(self, outputs: Iterable[Any]) -> None:
         """Unusual nodes matter only if a gradient goes through them, unlike those of a printout."""
-        if not self._unusual:
-            return
-        unusual, self._unusual = self._unusual, []
+        unusual, self.unusual = self.unusual, []
         with internals.unobserved():
             roots = [getattr(each, "grad_fn", None) for each in outputs]
         used = _numbers_behind(roots, since=unusual[0].numbers.start)
@@ -200,8 +198,20 @@ class Routine:
         if next_node_number() - self._number >= usual + MIN_CLOSING_NODES:
             self._levels.notice("ending", self._timeline.current.index, None)
 
+    def _leads_to_due_op(self, ways: Ways) -> bool:
+        return self._levels.is_looking and any(way.repeats for way in ways.values())
+
     def _look_again(self) -> None:
         self.expected = None if self._levels.aside.end() else {}
+
+    def _forget_old_ways(self) -> None:
+        """A call that is due again must be looked at, and so must one that may hold new ops."""
+        era, known = now = self._levels.era, self._levels.known
+        if now != self._learned_in:
+            has_news, self._learned_in = known != self._learned_in[1], now
+            for ways in self._ways.values():
+                for key in [key for key, way in ways.items() if has_news or way.call.era != era]:
+                    del ways[key]
 
     def _end_way(self) -> None:
         first, self._number = self._number, next_node_number()
@@ -218,8 +228,8 @@ class Routine:
     def _note_unseen(self, numbers: range, counts: NodeCounts, near: KnownCall) -> None:
         if numbers:
             self._forward(near.stack, numbers.start)
-        if counts.is_new(len(numbers)) and len(self._unusual) < MAX_UNUSUAL:
-            self._unusual.append(_Unusual(numbers, counts, self._timeline.current.index))
+        if counts.is_new(len(numbers)) and len(self.unusual) < MAX_UNUSUAL:
+            self.unusual.append(_Unusual(numbers, counts, self._timeline.current.index))
 
     def _forward(self, stack: int, first_node: int) -> None:
         if self._levels.forward(stack, first_node) and monotonic() >= self._report_at:

@@ -68,7 +68,8 @@ class TwoLevelEngine(Engine):
             )
             shortcut = None if levels.depth else routine.take(stack)
             known = None if shortcut else routine.arrive("backward", (), may_switch=False)
-            routine.before_backward(outputs)
+            if routine.unusual:
+                routine.before_backward(outputs)
             watched = ledger.begin(stack, args, kwargs)
             levels.depth += 1
             graph.in_backward = True

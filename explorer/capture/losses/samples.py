@@ -14,7 +14,6 @@ from explorer.trace.sections.loss_calls import LabelOrder, Measures
 DENSE_ITERATIONS = 64
 DENSE_ITERATIONS_OF_TINY_BATCHES = 256
 TINY_BATCH = 4
-LIGHT_THINNING = 3
 # The same for the calls within one iteration.
 DENSE_TRAINING_CALLS = 8
 DENSE_EVALUATION_CALLS = 64
@@ -56,7 +55,8 @@ class Samples:
     def next_when_light(self) -> int:
         """The iteration that is worth a look, at what one costs in a light run."""
         latest = self.last_iteration
-        return latest + 2 + LIGHT_THINNING * latest // self._dense_iterations
+        thinning = 3 if latest < 500 else 6
+        return latest + 2 + thinning * latest // self._dense_iterations
 
     def count(self, iteration: int) -> None:
         """A call that cannot be measured."""
