@@ -281,3 +281,18 @@ def test_weights_that_a_constructor_has_used_are_named(check):
     text = module("", layers + "nn.init.normal_(self.b.weight)", "x", "self.b(x); return self.a(x)")
     (finding,) = check(text).alarms
     assert "`model.b.weight_" in finding.message and "``" not in finding.message
+
+
+def test_inputs_that_we_guessed_into_a_broadcast_raise_no_alarm(check):
+    """The author passes many regions for each state. With one, the scores are batch by batch."""
+    report = check(
+        module(
+            "width",
+            "self.a, self.score = nn.Linear(width, width), nn.Linear(width, 1)",
+            "regions, state",
+            "both = self.a(regions) + self.a(state).unsqueeze(1); "
+            "return (self.score(both.tanh()).squeeze(2).softmax(1)[:, :, None] * regions).sum(1)",
+        )
+    )
+    assert report.trace.status == "finished" and not report.alarms
+    assert "not-judged" in report.trace.gaps
