@@ -23,6 +23,7 @@ class Net(nn.Module):
         FAULT
         return self.head(h)
 
+torch.set_num_threads(1)
 torch.manual_seed(0)
 X = torch.randn(4096, 20)
 y = (X[:, :5].sum(1) > 0).long()
