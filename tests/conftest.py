@@ -6,7 +6,7 @@ import pytest
 from shared_runs import SharedPresetRuns
 
 from explorer import pipeline
-from explorer.runner import Runner
+from explorer.runner import Limits, Runner
 
 # Before torch is imported, here or in any child. The models are too small to gain from a second
 # thread, and waking it costs half as much again. A test of torch's pool asks for its own threads.
@@ -49,6 +49,12 @@ def runner():
         # Start the fork server now, or it would inherit the first test's folder and limits.
         pipeline.check_text("pass", shared)
         yield shared
+
+
+@pytest.fixture(scope="module")
+def in_full():
+    with Runner(Limits(full=True)) as runner:
+        yield runner
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,6 @@ from torch import nn
 from explorer import pipeline, record
 from explorer.recording import report_of
 from explorer.reporters import json_line, saved
-from explorer.runner import Limits, Runner
 from explorer.summary import coverage
 
 LOOP = """
@@ -146,12 +145,6 @@ HEALTHY = {
         in_forward="if step > 70: h = h * self.spare(h).cos()"
     ),
 }
-
-
-@pytest.fixture(scope="module")
-def in_full():
-    with Runner(Limits(full=True)) as runner:
-        yield runner
 
 
 def answer(report):

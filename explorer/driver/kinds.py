@@ -86,8 +86,7 @@ def for_inputs(guess: Guess, attempt: Attempt, line: str) -> Iterator[Guess]:
     names = sorted(feeds, key=lambda name: (name not in line, name not in attempt.origins))
     for name, feed in guess.inputs or () if "tuple" in line + message else ():
         if feed.parts and not feed.keys:
-            as_tuple = dict(guess.inputs or ()) | {name: replace(feed, form="tuple")}
-            yield replace(guess, inputs=tuple(as_tuple.items()))
+            yield moves.with_input(guess, name, replace(feed, form="tuple"))
     if _NOT_A_LIST.search(message):
         given = dict(guess.inputs or ())
         single = {name: feed.parts[0] for name, feed in given.items() if feed.parts}
@@ -136,7 +135,6 @@ def with_key(guess: Guess, attempt: Attempt) -> Iterator[Guess]:
             for new in extended(part):
                 yield replace(feed, parts=(*feed.parts[:index], new, *feed.parts[index + 1 :]))
 
-    given = dict(guess.inputs or ())
-    for name, feed in given.items():
+    for name, feed in dict(guess.inputs or ()).items():
         for new in extended(feed):
-            yield replace(guess, inputs=tuple((given | {name: new}).items()))
+            yield moves.with_input(guess, name, new)

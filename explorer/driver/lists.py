@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from explorer.capture.trials import Attempt
 from explorer.capture.trials.anatomy import Layer
 from explorer.driver.guess import Feed, Guess
-from explorer.driver.moves import with_values
+from explorer.driver.moves import with_input, with_values
 
 _LONGEST = 8
 
@@ -57,7 +57,7 @@ def rearranged(guess: Guess) -> Iterator[Guess]:
             pyramids = _halving(parts), _halving(parts[::-1])[::-1]
             options += [Feed(parts=tuple(each)) for each in pyramids]
         options += [_resized(feed, count) for count in (1, len(parts) + 1)]
-        yield from (replace(guess, inputs=tuple((feeds | {name: x}).items())) for x in options)
+        yield from (with_input(guess, name, x) for x in options)
 
 
 def of_length(guess: Guess, values: dict[str, str], have: int, want: int) -> Iterator[Guess]:

@@ -63,6 +63,11 @@ def with_shape(guess: Guess, name: str, shape: tuple[int, ...]) -> Guess:
     return with_feeds(guess, lambda feed: replace(feed, shape=shape, code=""), name)
 
 
+def with_input(guess: Guess, name: str, feed: Feed) -> Guess:
+    """A whole input, where `with_feed` changes a single tensor."""
+    return replace(guess, inputs=tuple((dict(guess.inputs or ()) | {name: feed}).items()))
+
+
 def with_shapes(guess: Guess, shapes: dict[str, tuple[int, ...]]) -> Guess:
     for name, shape in shapes.items():
         guess = with_shape(guess, name, shape)

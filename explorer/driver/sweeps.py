@@ -67,7 +67,7 @@ class Sweep:
             for name, feeds in options.items():
                 for feed in feeds[index : index + 1]:
                     if name in given:
-                        yield replace(self.guess, inputs=tuple((given | {name: feed}).items()))
+                        yield moves.with_input(self.guess, name, feed)
                     else:
                         yield moves.with_feed(self.guess, name, feed)
 

@@ -33,7 +33,7 @@ class Settings:
 
 def is_forced(environment: Mapping[str, str] = os.environ) -> bool:
     """A misspelt value errs on the safe side, here and in `is_opted_out`."""
-    return environment.get(FORCE, "").strip().lower() not in _NO
+    return _is_on(environment, FORCE)
 
 
 def is_opted_out(environment: Mapping[str, str] = os.environ) -> bool:
@@ -41,11 +41,15 @@ def is_opted_out(environment: Mapping[str, str] = os.environ) -> bool:
 
 
 def keeps_values(environment: Mapping[str, str] = os.environ) -> bool:
-    return environment.get(NO_VALUES, "").strip().lower() in _NO
+    return not _is_on(environment, NO_VALUES)
 
 
 def records_in_full(environment: Mapping[str, str] = os.environ) -> bool:
-    return environment.get(FULL, "").strip().lower() not in _NO
+    return _is_on(environment, FULL)
+
+
+def _is_on(environment: Mapping[str, str], name: str) -> bool:
+    return environment.get(name, "").strip().lower() not in _NO
 
 
 def read(environment: Mapping[str, str] = os.environ) -> Settings:

@@ -178,8 +178,7 @@ class Child:
     def _on_progress(self) -> None:
         if os.getpid() != self._pid or self._ending:
             return
-        if self._will_copy_saved:
-            self._copy_saved_if_due()
+        self._copy_saved_if_due()
         now, recorder = time.monotonic(), self._recorder
         if now - self._reported > 0.1:
             self._reported = now

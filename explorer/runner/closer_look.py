@@ -45,10 +45,10 @@ class CloserLooks:
                 watch.stage = "Rerunning to record every iteration in full"
                 closer = run(replace(rerun, full_at=None))
                 best = closer if _shows_it(closer, seen) else best
-        except OwnFailureError as error:
+        except OwnFailureError:
             if is_trial:
                 raise
-            closer = Trace(status="refused", remarks=[str(error)])
+            closer = Trace(status="refused")
         finally:
             watch.stage = stage
         if best is seen:

@@ -4,7 +4,6 @@ import re
 
 import pytest
 from explorer import pipeline
-from explorer.runner import Limits, Runner
 from explorer.summary import coverage, training
 from helpers import ROOT
 
@@ -17,12 +16,6 @@ SCRIPTS = [
     for path in sorted((ROOT / folder).rglob("*.py"))
     if not path.name.startswith("test_")
 ]
-
-
-@pytest.fixture(scope="module")
-def in_full():
-    with Runner(Limits(full=True)) as runner:
-        yield runner
 
 
 def answer(report):

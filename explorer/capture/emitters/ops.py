@@ -19,7 +19,7 @@ from explorer.capture.tensors import grad_fns, tensors_in, tracked_among_numbers
 from explorer.trace.sections.failures import Write
 
 # Calls that only ask about a tensor. They are frequent, and there is nothing to record.
-_QUERIES = frozenset(
+QUERIES = frozenset(
     {"size", "dim", "numel", "__len__", "is_floating_point", "is_complex", "__get__"}
 )
 _READ_NO_VALUES = ("_like", "new_zeros", "new_ones", "new_full", "new_empty", "new")  # name endings
@@ -63,7 +63,7 @@ class Ops(TorchFunctionMode):
     ) -> Any:
         context = self._context
         inputs, versions = [], []
-        if name not in _QUERIES:
+        if name not in QUERIES:
             try:
                 inputs = tensors_in((*args, *kwargs.values()) if kwargs else args)
                 if name in _FROM_LISTS:
@@ -88,7 +88,7 @@ class Ops(TorchFunctionMode):
                 inputs, versions = [args[0]], [internals.version(args[0])]
             elif not inputs:
                 return result
-        elif name in _QUERIES:
+        elif name in QUERIES:
             return result
         graph = self._graph
         try:

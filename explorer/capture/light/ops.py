@@ -10,15 +10,14 @@ from torch.compiler import is_compiling
 
 from explorer.capture import events, internals
 from explorer.capture.context import Context, Original
-from explorer.capture.emitters.ops import Ops, attribute_of
+from explorer.capture.emitters.ops import QUERIES, Ops, attribute_of
 from explorer.capture.light.routine import Routine
 from explorer.capture.tensors import tensors_in
 
 # These give no tensor, so they are no part of what a program computes with.
-_ONLY_READ = frozenset(
-    {"size", "dim", "numel", "__len__", "is_floating_point", "is_complex", "item", "tolist"}
-    | {"__float__", "__int__", "__bool__", "__index__", "__format__", "__repr__"}
-)
+_ONLY_READ = QUERIES | {
+    *("item", "tolist", "__float__", "__int__", "__bool__", "__index__", "__format__", "__repr__")
+}
 _PROFILER = "_record_function"  # torch puts a pair of these calls around each step
 _TENSOR_ATTRIBUTES = frozenset({"grad", "data", "T", "mT", "H", "mH", "real", "imag"})
 _ABOUT_GRADIENTS = frozenset({"backward", "grad", "register_hook"})

@@ -162,15 +162,14 @@ class Routine:
         if self.latest is not None and not self._levels.depth:
             self.latest.leads_to_step = False
 
-    def made_nodes(self, call: KnownCall, first: int) -> int:
-        """How many a light call made. `first` is the number that torch gave to the first."""
+    def made_nodes(self, call: KnownCall, first: int) -> None:
+        """Count those of a light call. `first` is the number that torch gave to the first."""
         made = 0 if self._graph.in_backward else next_node_number() - first
         if made:
             self._first_stack = call.stack if self._first_stack is None else self._first_stack
             self._forward(call.stack, first)
             self._graph.count += made
             self._levels.note_if_missed(call)
-        return made
 
     def repeat(self, call: KnownCall, op: events.Op) -> None:
         for repeat in call.on_repeat.values():
